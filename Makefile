@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+DEMO := .demo
+
+.PHONY: demo test check dev bench lock clean
+
+demo: $(INSTALLED)  ## The main job on the example corpus
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh $(DEMO)
+
+test: $(INSTALLED)  ## All tests; ARGS are passed to pytest
+	$(BIN)/pytest -n 2 $(ARGS)
+
+check: $(INSTALLED)  ## Style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+dev: $(INSTALLED)  ## The Dagster UI and daemon on the demo project, or on KP_CONFIG
+	@test -n "$(KP_CONFIG)" -o -d $(DEMO) || $(MAKE) demo
+	KP_CONFIG="$(or $(KP_CONFIG),$(CURDIR)/$(DEMO)/knowledge.toml)" DAGSTER_HOME="$(CURDIR)/dagster_home" \
+		$(BIN)/dagster dev -w workspace.yaml
+
+bench: $(INSTALLED)  ## Benchmarks; see docs/benchmarks.md
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: $(INSTALLED)  ## Pin today's versions in constraints.txt
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
+		-o constraints.txt
+
+clean:
+	rm -rf .venv $(DEMO)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON.")'
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install -q --disable-pip-version-check uv; }
+	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
+	@touch $@

@@ -1,0 +1,71 @@
+"""`kp status`, and the parts of it that a sync shows too."""
+
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from knowledge_pipeline.cli.options import Collection, Config, Json, chosen, open_run
+from knowledge_pipeline.cli.terminal import STATUS_COLOURS, count, print_json, say, say_some
+
+if TYPE_CHECKING:
+    from knowledge_pipeline.operations.status import CollectionStatus
+
+
+def status(
+    config: Config = None,
+    collection: Collection = None,
+    all_: Annotated[bool, typer.Option("--all", help="List every document, not the first few.")] = False,
+    json: Json = False,
+) -> None:
+    """Show what serves, and what needs a person."""
+    run = open_run(config)
+    from knowledge_pipeline.operations.status import collection_status
+
+    states = {name: collection_status(run, name) for name in chosen(run, collection)}
+    if json:
+        print_json({"collections": states})
+        return
+    for name, state in states.items():
+        size = f"{count(state.documents, 'document')} in {count(state.chunks, 'chunk')}"
+        say(
+            (name, "bold"),
+            f": {state.generation} serves {size}" if state.generation else ": no release yet; run `kp sync`",
+        )
+        if state.not_in_force:
+            say(f"  {state.not_in_force:,} not in force (draft, archived, superseded, revoked or outside their dates)")
+        if state.candidate:
+            say("  ", (f"{state.candidate} is built and not published", "yellow"))
+        show_gates(state)
+        for source, found in state.sources.items():
+            change = (
+                f"last change seen {found.last_change.astimezone():%Y-%m-%d %H:%M %Z}"
+                if found.last_change
+                else "never scanned"
+            )
+            say(f"  source {source}: ", (found.problem, "red") if found.problem else change)
+            say_some([f"{n:,} excluded: {reason}" for reason, n in found.excluded.items()], None if all_ else 8)
+        show_attention(state, None if all_ else 10)
+
+
+def show_gates(state: "CollectionStatus") -> None:
+    for verdict in state.verdicts:
+        say(f"  {verdict.gate:<14}", (verdict.status, STATUS_COLOURS[verdict.status]), "  ", verdict.summary)
+
+
+def show_attention(state: "CollectionStatus", most: int | None) -> None:
+    for reason in state.waiting:
+        say(f"  It waits: {reason}.")
+    if state.quarantined:
+        say((f"Quarantined: {len(state.quarantined):,}", "yellow"))
+        say_some([f"{finding.path}: {finding.reason}" for finding in state.quarantined], most)
+    for finding in state.blocked:
+        say(("Blocked: ", "red"), finding.reason)
+        say_some([f"{offender.subject}: {offender.problem}" for offender in finding.offenders], most)
+        say("  ", finding.next_action)
+    for (reason, advice), group in groupby(
+        sorted(state.held, key=lambda f: f.reason), lambda f: (f.reason, f.next_action)
+    ):
+        say(("Held: ", "yellow"), reason)
+        say_some([finding.path or "" for finding in group], most)
+        say("  ", advice)

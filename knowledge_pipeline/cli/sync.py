@@ -1,0 +1,97 @@
+"""`kp plan` and `kp sync`."""
+
+import time
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from knowledge_pipeline.cli.options import Collection, Config, Json, chosen, open_run
+from knowledge_pipeline.cli.status import show_attention, show_gates
+from knowledge_pipeline.cli.terminal import count, print_json, printable, say, say_some
+
+_STAGE_CAUSES = {
+    "parse": "parse (a parser changed, a retry is due, or a decision was made)",
+    "identify": "work out access and metadata again (its settings changed)",
+    "chunk": "chunk and embed (the chunk size or the model changed, or the last run stopped there)",
+    "embed": "embed (the model changed, or the last run stopped there)",
+}
+
+
+def plan(config: Config = None, collection: Collection = None, json: Json = False) -> None:
+    """Show what a sync would change. Nothing is written."""
+    run = open_run(config)
+    from knowledge_pipeline.operations.plan import make_plan
+    from knowledge_pipeline.operations.preview import preview
+
+    made = make_plan(run, chosen(run, collection))
+    changes = {name: list(preview(run, name, source.scan)) for name, source in made.sources.items()}
+    problems = {name: source.scan.problem for name, source in made.sources.items() if source.scan.problem}
+    if json:
+        totals = Counter(change.change for listed in changes.values() for change in listed)
+        print_json(
+            {
+                "pending": made.pending,
+                "documents": {kind: totals[kind] for kind in ("added", "changed", "renamed", "deleted", "excluded")},
+                "sources": {
+                    name: {"first_stage": source.first_stage, "problem": source.scan.problem, "changes": changes[name]}
+                    for name, source in made.sources.items()
+                },
+                "collections": {name: {"next_step": step} for name, step in made.collections.items()},
+            }
+        )
+        raise typer.Exit(1 if problems else 0)
+    for name, source in made.sources.items():
+        kinds = Counter(change.change for change in changes[name])
+        stage = _STAGE_CAUSES.get(source.first_stage or "")
+        say((name, "bold"), ": ", ", ".join(f"{n:,} {kind}" for kind, n in kinds.items()) or "no file changed")
+        for kind in kinds:
+            lines = [
+                f"{kind:<9}{c.path}{f'  ({c.detail})' if c.detail else ''}" for c in changes[name] if c.change == kind
+            ]
+            say_some(lines, 10, "  ")
+        if stage:
+            say(f"  A sync would {stage}.")
+        if name in problems:
+            say("  ", (f"{problems[name]}. Nothing would be deleted.", "red"))
+    say("Run `kp sync` to carry this through to a release." if made.pending else "Nothing to do.")
+    raise typer.Exit(1 if problems else 0)
+
+
+def sync(
+    config: Config = None,
+    collection: Collection = None,
+    full: Annotated[bool, typer.Option("--full", help="Trust no file date, and read the whole index back.")] = False,
+    no_publish: Annotated[bool, typer.Option("--no-publish", help="Build and judge, but release nothing.")] = False,
+    json: Json = False,
+) -> None:
+    """Bring the index up to date: read, build, judge and release."""
+    started, run = time.monotonic(), open_run(config, full=full)
+    from knowledge_pipeline.defs.sync import sync as run_sync
+
+    summary = run_sync(run, chosen(run, collection), release=not no_publish)
+    if json:
+        print_json(summary)
+    else:
+        say(("Documents  ", "bold"), ", ".join(f"{n:,} {kind}" for kind, n in summary.documents.items() if n) or "none")
+        work = (
+            f"{count(summary.work['parsed'], 'document')} parsed, {count(summary.work['embedded'], 'chunk')} embedded"
+        )
+        say(("Work       ", "bold"), f"{work}, in {time.monotonic() - started:.1f} s")
+        for name, status in summary.status.items():
+            published = summary.collections[name].published
+            size = f"{count(status.documents, 'document')}, {count(status.chunks, 'chunk')}"
+            if status.candidate:
+                serving = f"; {status.generation} still serves" if status.generation else ""
+                state = (f"{status.candidate} is not published{serving}", "red" if status.blocked else "yellow")
+            elif status.generation:
+                state = (f"{status.generation} {'published' if published else 'still serves'} ({size})", "green")
+            else:
+                state = ("no document to release yet", "yellow")
+            say(("Release    ", "bold"), f"{name}: ", state)
+            if published or status.candidate:
+                show_gates(status)
+            show_attention(status, 5)
+    for error in summary.errors:
+        typer.echo(f"error: {printable(error)}", err=True)
+    raise typer.Exit(1 if summary.errors else 3 if any(s.needs_person for s in summary.status.values()) else 0)

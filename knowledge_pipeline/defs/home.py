@@ -1,0 +1,20 @@
+"""Where Dagster keeps the history of a project's runs."""
+
+import os
+from pathlib import Path
+
+from knowledge_pipeline.settings import Settings
+
+_DAGSTER_YAML = "telemetry:\n  enabled: false\n"
+
+
+def dagster_home(settings: Settings) -> Path:
+    """`DAGSTER_HOME` if it is set, else a folder in the project's local state."""
+    if given := os.environ.get("DAGSTER_HOME"):
+        return Path(given)
+    settings.local_state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    home = settings.local_state / "dagster"
+    home.mkdir(exist_ok=True)
+    if not (home / "dagster.yaml").exists():
+        (home / "dagster.yaml").write_text(_DAGSTER_YAML)
+    return home

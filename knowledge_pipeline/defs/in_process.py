@@ -1,0 +1,40 @@
+"""Runs the project's Dagster jobs in this process, so that a `kp sync` shows in the UI like any other run."""
+
+from collections.abc import Callable
+from types import TracebackType
+from typing import Self
+
+import dagster as dg
+
+from knowledge_pipeline.defs.build import definitions_of
+from knowledge_pipeline.defs.home import dagster_home
+from knowledge_pipeline.defs.resources import FULL_TAG, Pipeline
+from knowledge_pipeline.workers.run import Run
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+class Jobs:
+    def __init__(self, run: Run, after_identify: Callable[[Run, str], object] | None) -> None:
+        self._definitions = definitions_of(Pipeline(run.settings, run, after_identify))
+        self._tags = {"knowledge-pipeline/trigger": "kp sync", **({FULL_TAG: "true"} if run.full else {})}
+        # Capturing compute logs would take the terminal's streams away from the progress display.
+        no_logs = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+        self._instance = dg.DagsterInstance.local_temp(str(dagster_home(run.settings)), {"compute_logs": no_logs})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._instance.dispose()
+
+    def execute(self, job: str, partition: str) -> None:
+        """Raises what the failing stage raised."""
+        try:
+            self._definitions.resolve_job_def(job).execute_in_process(
+                _QUIET, self._instance, partition_key=partition, tags=self._tags
+            )
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None

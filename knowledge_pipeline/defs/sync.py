@@ -1,0 +1,78 @@
+"""`kp sync`: plan, leave at once if nothing is pending, else run the jobs and publish."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from knowledge_pipeline.encoder.select import known_card
+from knowledge_pipeline.gates import expectations
+from knowledge_pipeline.model.errors import PipelineError, UsageError
+from knowledge_pipeline.operations.plan import Plan, can_publish, make_plan, needs_build
+from knowledge_pipeline.operations.publish import publish, retire, upkeep
+from knowledge_pipeline.operations.summary import Summary, Tally
+from knowledge_pipeline.workers.run import Run
+
+
+def sync(run: Run, collections: list[str], *, release: bool = True) -> Summary:
+    """Without `release` it builds and judges, and leaves the pointer alone."""
+    run.store.create()
+    errors: list[str] = []
+    with run.store.objects.lock("sync"):  # a second sync would only repeat this one's work, so it waits
+        tally, plan = Tally(run, collections), make_plan(run, collections)
+        if plan.pending:
+            _carry_out(run, plan, release, errors)
+        return tally.summary(errors)
+
+
+def _carry_out(run: Run, plan: Plan, release: bool, errors: list[str]) -> None:
+    @contextmanager
+    def step(subject: str) -> Iterator[None]:
+        """One broken source or collection does not stop the others."""
+        try:
+            yield
+        except UsageError:
+            raise
+        except (PipelineError, OSError) as error:
+            errors.append(f"{subject}: {error}")
+
+    def restrict(run: Run, collection: str) -> None:
+        with step(f"Collection {collection}"):
+            upkeep(run, collection)
+
+    _warm_up(run)
+    from knowledge_pipeline.defs.in_process import Jobs
+
+    with Jobs(run, restrict if release else None) as jobs:
+        for collection in plan.collections:
+            if release:
+                restrict(run, collection)
+            for source in run.settings.sources_of(collection):
+                if plan.sources[source].first_stage:
+                    with step(f"Source {source}"):
+                        jobs.execute("ingest", source)
+        for collection in plan.collections:
+            with step(f"Collection {collection}"):
+                for _ in range(2):  # again if a clone read back wrong, which is then built afresh
+                    if known_card(run.settings) and needs_build(run, collection):
+                        jobs.execute("release", collection)
+                    if run.full:
+                        break
+                if release and can_publish(run, collection):
+                    publish(run, collection)
+                else:
+                    with run.store.objects.lock(f"publish-{collection}"):
+                        retire(run, collection)
+    for table in run.store.tables:
+        table.compact(force=run.full)
+
+
+def _warm_up(run: Run) -> None:
+    """Great Expectations and the model load while Dagster starts and the first stages run."""
+
+    def load_model() -> None:
+        with suppress(Exception):  # the stage that needs it will meet the same fault, and report it
+            run.encoder().warm_up()
+
+    expectations.warm_up()
+    if known_card(run.settings):
+        threading.Thread(target=load_model).start()

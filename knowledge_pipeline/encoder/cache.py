@@ -1,0 +1,74 @@
+"""The per-user cache of exported models. A model is exported once, in a process of its own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.releases import ModelCard
+
+EXPORT_REVISION = 1  # raise it when `encoder.export` writes something else
+RECORD = "export.json"
+
+
+class Export(Struct, frozen=True):
+    card: ModelCard
+    snapshot: str  # the folder of the model's own files
+    # The fastest way to run it that agreed with sentence-transformers in float32.
+    runtime: Literal["openvino", "openvino-float32", "reference"]
+    cosine: float
+
+
+def export_folder(model: str, revision: str | None) -> Path:
+    from platformdirs import user_cache_path
+
+    root = Path(os.environ.get("KP_CACHE") or user_cache_path("knowledge-pipeline"))
+    files = sorted(Path(model).rglob("*")) if Path(model).is_absolute() else []
+    stamps = [f"{file}:{file.stat().st_size}:{file.stat().st_mtime_ns}" for file in files if file.is_file()]
+    return root / "models" / f"{Path(model).name}-{ids.digest(model, revision, stamps, EXPORT_REVISION)[:12]}"
+
+
+def cached_export(folder: Path) -> Export | None:
+    try:
+        return msgspec.json.decode((folder / RECORD).read_bytes(), type=Export)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+
+
+def ensure_export(model: str, revision: str | None) -> Export:
+    """`model` is a name on the model hub or an absolute path."""
+    folder = export_folder(model, revision)
+    if export := cached_export(folder):
+        return export
+    from filelock import FileLock
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not cached_export(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            command = [
+                sys.executable,
+                "-P",
+                "-m",
+                "knowledge_pipeline.encoder.export",
+                model,
+                revision or "",
+                str(folder),
+            ]
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode:
+                cause = done.stdout.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+                raise PipelineError(
+                    f"The model {model} cannot be loaded: {cause.rstrip('.')}. Check `model` in [encoder] and the "
+                    "connection to the model hub, or set `model` to a local folder."
+                )
+    export = cached_export(folder)
+    assert export
+    return export

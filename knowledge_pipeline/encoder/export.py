@@ -1,0 +1,128 @@
+"""Turns a sentence-transformers model into an OpenVINO one, and checks it against the original.
+
+Run as a module, so that torch never enters the process that syncs or searches.
+"""
+
+import hashlib
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import torch
+from huggingface_hub import snapshot_download
+from msgspec.structs import replace
+from sentence_transformers import SentenceTransformer
+
+from knowledge_pipeline.encoder.cache import RECORD, Export
+from knowledge_pipeline.encoder.local import LocalEncoder
+from knowledge_pipeline.encoder.runtimes import GRAPH, import_openvino
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.releases import ModelCard
+
+MIN_MEAN_COSINE = 0.999
+_MAX_TOKENS = 8192
+_OTHER_RUNTIMES = ["onnx/*", "openvino/*", "*.onnx", "*.h5", "*.ot", "*.msgpack", "*.gguf"]
+_SAMPLES = [
+    "E204",
+    "How do I recover from a vacuum alarm?",
+    "  Close the ISOLATION valve, then wait until the gauge reads 0.10 Torr.\n",
+    "장비는 매주 월요일에 점검하고, 필터는 석 달마다 교체합니다.",
+    'GET /logs/_search\n{\n  "query": {"match": {"level": "error"}}\n}',
+    "Travel costs are repaid within thirty days if the receipts reach the finance team in time. " * 6,
+    "경보가 울리면 격리 밸브를 닫고 압력이 안정될 때까지 기다립니다. Record the reading in the shift log. " * 5,
+]
+
+
+def _snapshot(model: str, revision: str | None) -> Path:
+    if Path(model).is_absolute():
+        return Path(model)
+    folder = Path(snapshot_download(model, revision=revision, ignore_patterns=[*_OTHER_RUNTIMES, "*.bin"]))
+    if not (folder / "model.safetensors").exists() or any(folder.glob("*_Dense")):
+        snapshot_download(model, revision=revision, ignore_patterns=_OTHER_RUNTIMES)
+    return folder
+
+
+def _files_digest(snapshot: Path) -> str:
+    """Of the files that decide the vectors, so that a copy in a local folder is the same model."""
+    digests = {}
+    for file in snapshot.rglob("*"):
+        name = file.relative_to(snapshot).as_posix()
+        superseded = file.suffix == ".bin" and any(file.parent.glob("*.safetensors"))
+        foreign = name.startswith((".", "onnx/", "openvino/"))
+        if file.suffix in (".json", ".safetensors", ".bin", ".model", ".txt") and not superseded and not foreign:
+            with file.open("rb") as stream:
+                digests[name] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return ids.digest(digests)
+
+
+def _write_graph(reference: Any, folder: Path) -> None:
+    """One unpadded text a request, so the graph needs no batch and no padding mask."""
+
+    class Whole(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.reference = reference
+
+        def forward(self, tokens: Any) -> Any:
+            return self.reference({"input_ids": tokens, "attention_mask": torch.ones_like(tokens)})[
+                "sentence_embedding"
+            ]
+
+    openvino = import_openvino()
+    example = torch.arange(5, 37).unsqueeze(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        onnx = f"{scratch}/model.onnx"
+        torch.onnx.export(Whole().eval(), (example,), onnx, dynamo=True, dynamic_shapes=({1: torch.export.Dim.AUTO},))
+        openvino.save_model(openvino.Core().read_model(onnx), folder / GRAPH, compress_to_fp16=False)
+
+
+def _agreement(reference: Any, folder: Path, export: Export) -> float:
+    encoder = LocalEncoder(folder, export)
+    documents = encoder.encode_documents(_SAMPLES) * reference.encode_document(_SAMPLES, normalize_embeddings=True)
+    queries = encoder.encode_queries(_SAMPLES) * reference.encode_query(_SAMPLES, normalize_embeddings=True)
+    return float(np.concatenate([documents, queries]).sum(axis=1).mean())
+
+
+def export_model(model: str, revision: str | None, folder: Path) -> None:
+    snapshot = _snapshot(model, revision)
+    reference = SentenceTransformer(str(snapshot), device="cpu", model_kwargs={"dtype": torch.float32})
+    folder.mkdir(parents=True)
+    tokenizer = getattr(reference.tokenizer, "backend_tokenizer", reference.tokenizer)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    prompts = reference.prompts
+    default = prompts.get(reference.default_prompt_name) or ""
+    card = ModelCard(
+        name=model,
+        commit=None if Path(model).is_absolute() else snapshot.name,
+        revision=_files_digest(snapshot),
+        dimensions=reference.encode("text").shape[0],
+        max_tokens=int(min(reference.max_seq_length or _MAX_TOKENS, _MAX_TOKENS)),
+        tokenizer=ids.digest(sorted(tokenizer.get_vocab()), tokenizer.encode(" ".join(_SAMPLES)).ids),
+        query_prompt=prompts.get("query") or default,
+        document_prompt=prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or default,
+    )
+    export = Export(card, str(snapshot), "reference", 1.0)
+    try:
+        _write_graph(reference, folder)
+        for runtime in ("openvino", "openvino-float32"):
+            cosine = _agreement(reference, folder, replace(export, runtime=runtime))
+            if cosine >= MIN_MEAN_COSINE:
+                export = replace(export, runtime=runtime, cosine=cosine)
+                break
+    except Exception:  # an architecture that does not export still works, through sentence-transformers
+        (folder / "export-failure.txt").write_text(traceback.format_exc())
+    (folder / RECORD).write_bytes(msgspec.json.encode(export))
+
+
+if __name__ == "__main__":
+    try:
+        export_model(sys.argv[1], sys.argv[2] or None, Path(sys.argv[3]))
+    except Exception as error:
+        print(f"\n{type(error).__name__}: {' '.join(str(error).split())[:300]}")
+        sys.exit(1)

@@ -1,0 +1,71 @@
+"""The ways to run a model: its OpenVINO export, or sentence-transformers itself."""
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from knowledge_pipeline.model.rows import Vectors
+
+GRAPH = "model.xml"
+
+
+def import_openvino() -> Any:
+    """Without its converter, which we never use and which sends telemetry when imported."""
+    converter = "openvino.tools.ovc"
+    blocked = converter not in sys.modules
+    if blocked:
+        sys.modules[converter] = None  # type: ignore[assignment]
+    try:
+        import openvino
+    finally:
+        if blocked:
+            del sys.modules[converter]
+    return openvino
+
+
+class OpenVinoRuntime:
+    """One unpadded text a request and one stream a core, which beats padded batches on a CPU."""
+
+    def __init__(self, folder: Path, dimensions: int, *, float32: bool) -> None:
+        openvino = import_openvino()
+        options = {
+            "PERFORMANCE_HINT": "THROUGHPUT",
+            "NUM_STREAMS": str(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()),
+            "ENABLE_CPU_PINNING": "NO",
+            "CACHE_DIR": str(folder / "compiled"),
+            **({"INFERENCE_PRECISION_HINT": "f32"} if float32 else {}),
+        }
+        self._queue = openvino.AsyncInferQueue(openvino.Core().compile_model(str(folder / GRAPH), "CPU", options))
+        self._queue.set_callback(_keep_result)
+        self._dimensions = dimensions
+        self._busy = threading.Lock()
+
+    def run(self, token_ids: Sequence[Sequence[int]]) -> Vectors:
+        vectors = np.empty((len(token_ids), self._dimensions), np.float32)
+        with self._busy:
+            # Longest first: the streams finish together, and equal lengths reuse their compiled kernels.
+            for at in sorted(range(len(token_ids)), key=lambda at: -len(token_ids[at])):
+                self._queue.start_async([np.array([token_ids[at]], np.int64)], vectors[at])
+            self._queue.wait_all()
+        return vectors
+
+
+def _keep_result(request: Any, row: Vectors) -> None:
+    row[:] = request.get_output_tensor().data[0]
+
+
+class ReferenceRuntime:
+    def __init__(self, snapshot: str) -> None:
+        import torch
+        from sentence_transformers import SentenceTransformer
+
+        self._model = SentenceTransformer(snapshot, device="cpu", model_kwargs={"dtype": torch.float32})
+
+    def run(self, texts: Sequence[str], prompt: str, task: str) -> Vectors:
+        vectors: Vectors = self._model.encode(list(texts), prompt=prompt, task=task, batch_size=8)
+        return vectors

@@ -1,0 +1,69 @@
+"""The interface that both engines implement. Access rules and score fusion live above it."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Row, Vectors
+
+
+class IndexGone(PipelineError):
+    """The engine does not hold this generation whole: it was retired, deleted or damaged."""
+
+    def __init__(self, generation: str, cause: object = "it is not in the engine") -> None:
+        super().__init__(f"Generation {generation} cannot be read ({cause}). `kp sync` rebuilds it from the tables.")
+
+
+class Scored(NamedTuple):
+    row: Row
+    score: float
+
+
+class Index(Protocol):
+    """One sealed generation."""
+
+    @property
+    def meta(self) -> IndexMeta: ...
+
+    def count(self) -> int: ...
+
+    def read(self, document_ids: Collection[str] | None = None) -> Iterator[Batch]:
+        """What the engine really holds for these documents, or for all, in any order."""
+
+    def keyword(self, query: str, filter: Filter, k: int) -> list[Scored]:
+        """The best `k` by BM25. The query is plain text, never syntax."""
+
+    def vector(self, query: Vectors, filter: Filter, k: int) -> list[Scored]:
+        """The nearest `k`, scored by cosine."""
+
+
+class Engine(Protocol):
+    """The generations of one collection, and the pointer to the active one."""
+
+    @property
+    def contract(self) -> str:
+        """All that decides how rows are indexed. A generation can be cloned only under the same contract."""
+
+    def active(self) -> str | None: ...
+
+    def swap(self, expected: str | None, generation: str) -> bool:
+        """Moves the pointer if it still names `expected`."""
+
+    def generations(self) -> list[str]:
+        """Those that it holds, sealed or not."""
+
+    def open(self, generation: str) -> Index:
+        """Raises `IndexGone` unless it is sealed and whole."""
+
+    def can_clone(self, generation: str) -> bool:
+        """False if it is gone, if cloning is not offered, or if deleted rows have piled up in it."""
+
+    def build(
+        self, meta: IndexMeta, batches: Iterable[Batch], base: str | None = None, without: Collection[str] = ()
+    ) -> None:
+        """Builds and seals a generation: the rows of `base` less those of the documents `without`, plus `batches`.
+
+        It replaces whatever an earlier attempt left under the same name.
+        """
+
+    def drop(self, generation: str) -> None: ...

@@ -1,0 +1,1 @@
+"""The serverless engine: tantivy for keywords, memory-mapped segments for rows and vectors."""

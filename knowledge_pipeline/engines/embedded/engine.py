@@ -1,0 +1,110 @@
+"""Builds generations as folders, and keeps the pointer in a file."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from knowledge_pipeline.engines.base import IndexGone
+from knowledge_pipeline.engines.embedded import keywords
+from knowledge_pipeline.engines.embedded.index import SEAL, EmbeddedIndex, Seal
+from knowledge_pipeline.engines.embedded.segments import Segment, write_segment
+from knowledge_pipeline.model.rows import Batch, IndexMeta
+
+_MAX_DEAD_SHARE = 0.25  # deleted rows cost time and skew BM25
+_MERGE_BELOW_ROWS = 4096
+_MAX_SMALL_SEGMENTS = 4
+
+
+class EmbeddedEngine:
+    contract = f"embedded-1/keywords-{keywords.REVISION}"
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._pointer = folder / "active"
+
+    def active(self) -> str | None:
+        try:
+            return self._pointer.read_text() or None
+        except FileNotFoundError:
+            return None
+
+    def swap(self, expected: str | None, generation: str) -> bool:
+        from filelock import FileLock
+
+        with FileLock(self._folder / "active.lock"):
+            if self.active() != expected:
+                return False
+            with (partial := self._folder / "active.partial").open("w") as file:
+                file.write(generation)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self._pointer)
+        return True
+
+    def generations(self) -> list[str]:
+        return sorted(folder.name for folder in self._folder.glob("g*"))
+
+    def open(self, generation: str) -> EmbeddedIndex:
+        return EmbeddedIndex(self._folder / generation)
+
+    def can_clone(self, generation: str) -> bool:
+        try:
+            index = self.open(generation)
+            return len(index.dead) <= _MAX_DEAD_SHARE * index.count()
+        except IndexGone:
+            return False
+
+    def build(
+        self, meta: IndexMeta, batches: Iterable[Batch], base: str | None = None, without: Collection[str] = ()
+    ) -> None:
+        self.drop(meta.generation)
+        folder = self._folder / meta.generation
+        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / "segments").mkdir(parents=True)
+        writer = keywords.KeywordWriter(folder / "keywords", self._folder / base / "keywords" if base else None)
+        segments, next_row, dead = [], 0, np.empty(0, np.int64)
+        if base:
+            parent = self.open(base)
+            writer.remove(without)
+            dead = np.union1d(parent.dead, np.array(parent.keywords.rows_of(without), np.int64))
+            kept, merged = _split_off_small_tail(parent.segments)
+            for segment in kept:
+                for file in (self._folder / base / "segments").glob(f"{segment.name}.*"):
+                    os.link(file, folder / "segments" / file.name)
+            segments, next_row = [segment.name for segment in kept], parent.seal.next_row
+            if merged:
+                numbers = np.concatenate([segment.numbers for segment in merged])
+                live, dead = np.setdiff1d(numbers, dead), np.setdiff1d(dead, numbers)
+                if len(live):
+                    segments.append(write_segment(folder / "segments", live, parent.batch(live.tolist())))
+        for batch in batches:
+            numbers = np.arange(next_row, next_row + len(batch.rows))
+            writer.add(enumerate(batch.rows, next_row))
+            segments.append(write_segment(folder / "segments", numbers, batch))
+            next_row += len(batch.rows)
+        writer.seal()
+        np.save(folder / "dead.npy", dead)
+        files = (file for file in folder.rglob("*") if file.is_file() and not file.name.startswith("."))
+        sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
+        (folder / SEAL).write_bytes(msgspec.json.encode(Seal(meta, tuple(segments), next_row, sizes)))
+
+    def drop(self, generation: str) -> None:
+        (self._folder / generation / SEAL).unlink(missing_ok=True)
+        shutil.rmtree(self._folder / generation, ignore_errors=True)
+
+
+def _split_off_small_tail(segments: list[Segment]) -> tuple[list[Segment], list[Segment]]:
+    """Each release adds a segment. Once several small ones trail, they are rewritten as one."""
+    cut = len(segments)
+    while cut and len(segments[cut - 1].numbers) < _MERGE_BELOW_ROWS:
+        cut -= 1
+    if len(segments) - cut <= _MAX_SMALL_SEGMENTS:
+        return segments, []
+    # Leave a much larger first one alone, so that a row is rewritten only a few times on its way up.
+    while len(segments) - cut > 2 and len(segments[cut].numbers) > 2 * sum(len(s.numbers) for s in segments[cut + 1 :]):
+        cut += 1
+    return segments[:cut], segments[cut:]

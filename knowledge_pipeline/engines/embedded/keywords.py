@@ -1,0 +1,134 @@
+"""BM25 over tantivy: English is stemmed, and Hangul is cut into overlapping pairs of syllables."""
+
+import os
+import re
+import shutil
+import unicodedata
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from pathlib import Path
+
+import tantivy
+from tantivy import FieldType, Occur, Query
+
+from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Filter, Period, Row, Terms
+
+REVISION = 1  # raise it when the schema or the analysis changes
+_CJK = re.compile("[가-힣\u3040-\u30ff\u4e00-\u9fff]+")
+_ANALYZER = (
+    tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple())
+    .filter(tantivy.Filter.remove_long(200))
+    .filter(tantivy.Filter.lowercase())
+    .filter(tantivy.Filter.stemmer("english"))
+    .build()
+)
+
+
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    builder.add_integer_field("row", fast=True)
+    builder.add_text_field("words", tokenizer_name="words", index_option="freq")
+    for name in TERM_FIELDS:
+        builder.add_text_field(name, tokenizer_name="raw", index_option="basic")
+    for name in TIME_FIELDS:
+        builder.add_integer_field(name, fast=True)
+    return builder.build()
+
+
+_SCHEMA = _schema()
+
+
+def _with_pairs(text: str) -> str:
+    """Korean attaches particles to words, so 장비 is found in 장비는 only through its parts."""
+
+    def pairs(run: re.Match[str]) -> str:
+        word = run[0]
+        return " " + " ".join(word[i : i + 2] for i in range(max(1, len(word) - 1))) + " "
+
+    return text if text.isascii() else _CJK.sub(pairs, unicodedata.normalize("NFKC", text.replace("ㆍ", " ")))
+
+
+def _microseconds(moment: datetime) -> int:
+    return round(moment.timestamp() * 1_000_000)
+
+
+def _clause(clause: Terms | Period) -> Query:
+    if isinstance(clause, Terms):
+        return Query.term_set_query(_SCHEMA, clause.field, list(clause.values))
+    start = _microseconds(clause.start) if clause.start else -(2**63)
+    end = _microseconds(clause.end) if clause.end else 2**63 - 1
+    return Query.range_query(_SCHEMA, clause.field, FieldType.Integer, start, end, include_upper=False)
+
+
+def _open(folder: Path) -> tantivy.Index:
+    index = tantivy.Index(_SCHEMA, str(folder))
+    index.register_tokenizer("words", _ANALYZER)
+    index.config_reader("manual")
+    return index
+
+
+class KeywordWriter:
+    def __init__(self, folder: Path, base: Path | None) -> None:
+        folder.mkdir()
+        for file in base.iterdir() if base else ():
+            if file.suffix == ".json":  # tantivy rewrites these two; its segment files never change
+                shutil.copy(file, folder)
+            elif file.suffix != ".lock":
+                os.link(file, folder / file.name)
+        self._writer = _open(folder).writer(heap_size=64_000_000, num_threads=1)
+
+    def remove(self, document_ids: Collection[str]) -> None:
+        for document_id in document_ids:
+            self._writer.delete_documents_by_term("document_id", document_id)
+
+    def add(self, numbered: Iterable[tuple[int, Row]]) -> None:
+        for number, row in numbered:
+            document = tantivy.Document()
+            document.add_integer("row", number)
+            title = () if row.title in row.heading_path else (row.title,)
+            path = row.path.rpartition(".")[0]
+            document.add_text("words", _with_pairs("\n".join((*title, *row.heading_path, row.text, path))))
+            for name in TERM_FIELDS:
+                value = getattr(row, name)
+                for term in (value,) if isinstance(value, str) else value or ():
+                    document.add_text(name, term)
+            for name in TIME_FIELDS:
+                if moment := getattr(row, name):
+                    document.add_integer(name, _microseconds(moment))
+            self._writer.add_document(document)
+
+    def seal(self) -> None:
+        self._writer.commit()
+        self._writer.wait_merging_threads()
+
+
+class KeywordIndex:
+    """Answers with row numbers; the rows themselves are in the segments."""
+
+    def __init__(self, folder: Path) -> None:
+        if not tantivy.Index.exists(str(folder)):
+            raise FileNotFoundError(folder)
+        self._searcher = _open(folder).searcher()
+
+    def count(self) -> int:
+        return self._searcher.num_docs
+
+    def rows_of(self, document_ids: Collection[str] | None) -> list[int]:
+        query = Query.all_query() if document_ids is None else _clause(Terms("document_id", frozenset(document_ids)))
+        found: int = self._searcher.search(query, 1).count  # type: ignore[attr-defined]
+        return [number for number, _ in self._top(query, found)]
+
+    def search(self, text: str, filter: Filter, k: int) -> list[tuple[int, float]]:
+        terms = dict.fromkeys(_ANALYZER.analyze(_with_pairs(text)))
+        words = [(Occur.Should, Query.term_query(_SCHEMA, "words", term, "freq")) for term in terms]
+        clauses = [
+            (Occur.Must, Query.boolean_query(words)),
+            *((Occur.Must, Query.const_score_query(_clause(clause), 0)) for clause in filter.must),
+            *((Occur.MustNot, _clause(clause)) for clause in filter.must_not),
+        ]
+        return self._top(Query.boolean_query(clauses), k) if words else []
+
+    def _top(self, query: Query, k: int) -> list[tuple[int, float]]:
+        hits = self._searcher.search(query, k, count=False).hits if k else []
+        numbers = self._searcher.fast_field_values("row", [address for _, address in hits])
+        return [(int(number or 0), score) for number, (score, _) in zip(numbers, hits, strict=True)]

@@ -1,0 +1,87 @@
+"""Rows and vectors in immutable, memory-mapped files that generations share through hard links."""
+
+import mmap
+import uuid
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Batch, Filter, Period, Row, Terms, Vectors
+from knowledge_pipeline.store.frames import to_frame
+
+Numbers = npt.NDArray[np.int64]
+Mask = npt.NDArray[np.bool_]
+
+_DECODER = msgspec.msgpack.Decoder(Row)
+
+
+def write_segment(folder: Path, numbers: Numbers, batch: Batch) -> str:
+    """`numbers` must ascend. A row keeps its number for as long as it lives, whichever segment holds it."""
+    name = uuid.uuid4().hex
+    packed = [msgspec.msgpack.encode(row) for row in batch.rows]
+    ends = np.cumsum([len(row) for row in packed])
+    (folder / f"{name}.rows").write_bytes(b"".join(packed))
+    np.save(folder / f"{name}.numbers.npy", np.stack([numbers, np.append(0, ends[:-1]), ends]))
+    np.save(folder / f"{name}.vectors.npy", batch.vectors)
+    to_frame(Row, batch.rows).select(*TERM_FIELDS, *TIME_FIELDS).write_ipc(
+        folder / f"{name}.filters", compression="lz4"
+    )
+    return name
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+class Segment:
+    """Maps all of its files at once, so that a reader outlives the retiring of its generation."""
+
+    def __init__(self, folder: Path, name: str, dead: Numbers) -> None:
+        self.name = name
+        self.numbers, self._starts, self._ends = np.asarray(np.load(folder / f"{name}.numbers.npy", mmap_mode="r"))
+        self.vectors: Vectors = np.asarray(np.load(folder / f"{name}.vectors.npy", mmap_mode="r"))
+        self._rows = _mapped(folder / f"{name}.rows")
+        self._packed_filters = _mapped(folder / f"{name}.filters")
+        self._dead = dead
+        self._matching = lru_cache(maxsize=256)(self._match)
+
+    @cached_property
+    def live(self) -> Mask:
+        return ~np.isin(self.numbers, self._dead)
+
+    @cached_property
+    def _filters(self) -> pl.DataFrame:
+        return pl.read_ipc(self._packed_filters[:])
+
+    def row(self, position: int) -> Row:
+        return _DECODER.decode(self._rows[self._starts[position] : self._ends[position]])
+
+    def passing(self, filter: Filter) -> Mask:
+        mask = self.live.copy()
+        for clause in filter.must:
+            mask &= self._matching(clause) if isinstance(clause, Terms) else self._within(clause)
+        for clause in filter.must_not:
+            mask &= ~(self._matching(clause) if isinstance(clause, Terms) else self._within(clause))
+        return mask
+
+    def _match(self, terms: Terms) -> Mask:
+        column, values = self._filters[terms.field], list(terms.values)
+        found = (
+            column.list.eval(pl.element().is_in(values)).list.any() if column.dtype == pl.List else column.is_in(values)
+        )
+        return found.fill_null(False).to_numpy()
+
+    @cached_property
+    def _seconds(self) -> dict[str, npt.NDArray[np.float64]]:
+        """Missing times are NaN, which is within no period."""
+        return {name: (self._filters[name].dt.epoch("us") / 1e6).to_numpy() for name in TIME_FIELDS}
+
+    def _within(self, period: Period) -> Mask:
+        start = period.start.timestamp() if period.start else -np.inf
+        end = period.end.timestamp() if period.end else np.inf
+        return (self._seconds[period.field] >= start) & (self._seconds[period.field] < end)

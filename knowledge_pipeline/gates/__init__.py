@@ -1,0 +1,1 @@
+"""Checks that a generation must pass before it is released."""

@@ -1,0 +1,77 @@
+"""Runs Great Expectations in a process of its own, so that its slow import overlaps the earlier stages."""
+
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from typing import Any, NamedTuple
+
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.workers.pool import SPAWN, follow_parent
+
+Columns = dict[str, list[Any]]
+Expectation = dict[str, Any]  # `type` and `kwargs`, as Great Expectations writes them
+
+
+class Unmet(NamedTuple):
+    expectation: int  # its position in the suite
+    rows: list[int]  # empty if it is about the batch as a whole
+    detail: str
+
+
+def warm_up() -> None:
+    _process().submit(_import)
+
+
+def validate(columns: Columns, suite: list[Expectation]) -> list[Unmet]:
+    try:
+        return _process().submit(_validate, columns, suite).result()
+    except BrokenProcessPool:
+        _process.cache_clear()
+        raise PipelineError("The process of the structure gate died, perhaps for lack of memory. Run again.") from None
+
+
+@cache
+def _process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, SPAWN, initializer=follow_parent)
+
+
+def _import() -> None:
+    _batches()
+
+
+@cache
+def _batches() -> Any:
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    return (
+        context.data_sources.add_pandas("rows").add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
+    )
+
+
+def _validate(columns: Columns, suite: list[Expectation]) -> list[Unmet]:
+    import great_expectations as gx
+    import pandas as pd
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+    batch = _batches().get_batch({"dataframe": pd.DataFrame(columns)})
+    expectations = []
+    for at, given in enumerate(suite):
+        try:
+            expectations.append(
+                ExpectationConfiguration(given["type"], given["kwargs"], meta={"at": at}).to_domain_obj()
+            )
+        except Exception as error:
+            return [Unmet(at, [], f"is no valid expectation: {' '.join(str(error).split())[:200]}")]
+    report = batch.validate(gx.ExpectationSuite("structure", expectations), result_format="COMPLETE")
+    return [
+        Unmet(
+            result.expectation_config.meta["at"],
+            list(result.result.get("unexpected_index_list") or ()),
+            f"observed {result.result.get('observed_value')}" if result.result else "could not be evaluated",
+        )
+        for result in report.results
+        if not result.success
+    ]

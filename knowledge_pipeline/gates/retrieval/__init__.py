@@ -1,0 +1,1 @@
+"""Search is no worse than in the active generation."""

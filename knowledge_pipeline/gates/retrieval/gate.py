@@ -1,0 +1,91 @@
+"""Compares the candidate's answers with the active generation's."""
+
+from typing import NamedTuple
+
+from knowledge_pipeline.encoder.select import encoder_for
+from knowledge_pipeline.gates.inspection import Inspection, Judgement
+from knowledge_pipeline.gates.retrieval.questions import Question, gold_questions, probe_questions
+from knowledge_pipeline.gates.retrieval.scores import K, Score, mean_scores, score_questions
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.releases import Offender
+
+_MIN_COSINE = 0.98
+_MIN_PROBE_RECALL = 0.5
+_MIN_LOST_PROBES = 4  # probes are few and random, so a small change in them is noise
+_OVERRIDE = "`kp eval` shows the queries. Fix the documents or the gold file, or run `kp approve --reason ...`."
+
+
+class Comparison(NamedTuple):
+    questions: list[Question]
+    scores: list[Score]
+    baseline: list[Score] | None  # of the active generation, if there is another one that can be read
+    unknown: list[str]  # names in the gold file that no document has had
+
+
+def compare(seen: Inspection) -> Comparison:
+    questions, unknown = gold_questions(seen) if seen.settings.gold else (probe_questions(seen), [])
+    scores, baseline = score_questions(seen.run, seen.index, questions), None
+    if seen.active and seen.active != seen.generation:
+        # Only a question that falls short now can have got worse; but for gold, gains may offset losses.
+        asked = [at for at, score in enumerate(scores) if seen.settings.gold or score.recall < 1]
+        try:
+            index = seen.run.engine(seen.collection).open(seen.active.generation)
+            before = dict(zip(asked, score_questions(seen.run, index, [questions[at] for at in asked]), strict=True))
+            baseline = [before.get(at, score) for at, score in enumerate(scores)]
+        except PipelineError:  # its index or its model is gone, and this candidate may be what mends that
+            baseline = None
+    return Comparison(questions, scores, baseline, unknown)
+
+
+def retrieval(seen: Inspection) -> Judgement:
+    if foreign := _foreign_vectors(seen):
+        advice = "The vectors come from another model than the manifest names. Check [encoder] and the model's files."
+        return Judgement("failed", "queries would not fit the index", advice, foreign)
+    questions, scores, baseline, unknown = compare(seen)
+    strangers = [Offender(name, "is in the gold file, and no document has had that path or id") for name in unknown]
+    if not questions:
+        return Judgement("warned" if seen.settings.gold else "passed", "there is no question to ask", "", strangers)
+    now, before = mean_scores(scores), mean_scores(baseline or scores)
+    metrics = {**now, **({f"active_{name}": value for name, value in before.items()} if baseline else {})}
+    worse = [at for at, score in enumerate(scores) if baseline and any(map(float.__lt__, score, baseline[at]))]
+    if seen.settings.gold:
+        summary = f"recall@{K} {now['recall']:.2f}, nDCG {now['ndcg']:.2f} on {len(questions)} gold queries"
+        fallen = [name for name in now if before[name] - now[name] > seen.settings.gates.retrieval_tolerance + 1e-9]
+    else:
+        summary = f"recall@{K} {now['recall']:.2f} on {len(questions)} probes from the corpus (no gold file)"
+        missed = [at for at, score in enumerate(scores) if not score.recall]
+        worse = missed if now["recall"] < _MIN_PROBE_RECALL and not baseline else worse
+        fallen = ["recall"] if len(worse) >= _MIN_LOST_PROBES else []
+    if fallen:
+        falls = ", ".join(f"{name} fell from {before[name]:.2f} to {now[name]:.2f}" for name in fallen)
+        return Judgement("failed", falls if baseline else summary, _OVERRIDE, _named(seen, questions, worse), metrics)
+    advice = "Correct the gold file." if strangers else ""
+    return Judgement("warned" if strangers else "passed", summary, advice, strangers, metrics)
+
+
+def _named(seen: Inspection, questions: list[Question], worse: list[int]) -> list[Offender]:
+    """A probe is a document's own text, which may be restricted, so only gold queries are shown."""
+    entries = seen.generations.entries(seen.generation, {d for at in worse for d in questions[at].relevant})
+    return [
+        Offender(entries[d].path, "is not found by its own words" if q.probe else f"answers {q.query!r} less well")
+        for q in (questions[at] for at in worse)
+        for d in sorted(q.relevant)
+    ]
+
+
+def _foreign_vectors(seen: Inspection) -> list[Offender]:
+    """Encodes a few chunks again, with the model that will encode the queries."""
+    changed = [entry for entry in seen.changed.values() if entry and entry.version.characters]
+    entries = seen.random().sample(changed, min(3, len(changed)))
+    chunks = {
+        own[0].document_id: min(own, key=lambda chunk: chunk.tokens) for own in seen.content.chunks(entries).values()
+    }
+    encoder = encoder_for(seen.generation.manifest.contracts.model, seen.run.settings)
+    fresh = encoder.encode_documents([chunk.prefix + chunk.text for chunk in chunks.values()])
+    cosines = (fresh * seen.content.vectors([chunk.input_digest for chunk in chunks.values()])).sum(axis=1)
+    paths = {entry.document_id: entry.path for entry in entries}
+    return [
+        Offender(paths[document_id], "has a vector that its model does not give")
+        for document_id, cosine in zip(chunks, cosines, strict=True)
+        if not cosine >= _MIN_COSINE
+    ]

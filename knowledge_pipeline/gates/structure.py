@@ -1,0 +1,128 @@
+"""Chunks are well formed: a Great Expectations suite over one row a chunk, and a watch on parser changes."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from knowledge_pipeline.gates.expectations import Columns, Expectation, validate
+from knowledge_pipeline.gates.inspection import Inspection, Judgement
+from knowledge_pipeline.model.canonical import Element, span_text
+from knowledge_pipeline.model.errors import UsageError
+from knowledge_pipeline.model.records import Chunk
+from knowledge_pipeline.model.releases import Entry, Offender
+from knowledge_pipeline.model.text import decode
+from knowledge_pipeline.store.content import by_size
+
+_GARBLED = re.compile(r"[\ufffd\ue000-\uf8ff\x80-\x9f]|\(cid:\d+\)|GLYPH<[^>]*>")
+_MIN_TEXT_KEPT = 0.8
+
+
+def structure(seen: Inspection) -> Judgement:
+    entries = [entry for entry in (seen.examined if seen.thorough else seen.changed).values() if entry]
+    suite = _built_in(seen.generation.manifest.contracts.max_tokens) + _users_own(seen)
+    misread = seen.misread("vector")
+    faults, checked = [*misread, *_lost_text(seen, entries)], 0
+    for group in by_size(entries):
+        rows = list(_rows(seen, group))
+        checked += len(rows)
+        if rows:  # expectations pass on an empty frame, so there is nothing to learn from one
+            columns: Columns = {name: [row[name] for row in rows] for name in rows[0]}
+            for unmet in validate(columns, [expectation for _, expectation in suite]):
+                problem = suite[unmet.expectation][0]
+                faults += [Offender(columns["path"][at], problem) for at in unmet.rows]
+                faults += [] if unmet.rows else [Offender("the chunks as a whole", f"{problem}: {unmet.detail}")]
+    metrics = {"chunks_checked": checked, **seen.fault_metrics(len(misread))}
+    if faults:
+        advice = "Fix or exclude the documents, or accept them with `kp approve --reason ...`."
+        return Judgement("failed", "some chunks are malformed", advice, faults, metrics)
+    return Judgement("passed", f"{checked} new chunks meet {len(suite)} expectations", metrics=metrics)
+
+
+def _built_in(max_tokens: int) -> list[tuple[str, Expectation]]:
+    bounds = [
+        ("has an empty chunk", "characters", 1, None),
+        ("has a chunk that is too long for the model", "tokens", 1, max_tokens),
+        ("has garbled text", "garbled_share", 0, 0.3),
+        ("has a table with overlapping or misplaced cells", "bad_cells", 0, 0),
+        ("has an invalid vector", "vector_norm", 0.99, 1.01),
+        ("has a chunk whose citation gives other text", "citation_errors", 0, 0),
+    ]
+    kind = "expect_column_values_to_be_between"
+    return [
+        (problem, {"type": kind, "kwargs": {"column": column, "min_value": low, "max_value": high}})
+        for problem, column, low, high in bounds
+    ]
+
+
+class _Given(msgspec.Struct):
+    type: str
+    kwargs: dict[str, object]
+
+
+class _Suite(msgspec.Struct):
+    expectations: list[_Given]
+
+
+def _users_own(seen: Inspection) -> list[tuple[str, Expectation]]:
+    if not seen.settings.gates.expectations:
+        return []
+    file = seen.run.settings.resolve(seen.settings.gates.expectations)
+    try:
+        suite = msgspec.json.decode(decode(file.read_bytes()), type=_Suite)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{file} is no readable Great Expectations suite: {error}.") from None
+    return [
+        (f"fails {given.type}({given.kwargs.get('column', '')})", msgspec.to_builtins(given))
+        for given in suite.expectations
+    ]
+
+
+def _rows(seen: Inspection, entries: Sequence[Entry]) -> Iterator[dict[str, object]]:
+    chunks, canonical = seen.content.chunks(entries), seen.content.canonical(entries)
+    digests = [chunk.input_digest for own in chunks.values() for chunk in own]
+    norms = dict(
+        zip(digests, np.nan_to_num(np.linalg.norm(seen.content.vectors(digests), axis=1)).tolist(), strict=True)
+    )
+    for entry in entries:
+        document = canonical[entry.version.parse_key]
+        elements = {element.id: element for element in document.elements}
+        bad_cells = {element.id: _bad_cells(element) for element in document.elements if element.cells}
+        for chunk in chunks.get(entry.version.representation_id, ()):
+            yield {
+                "chunk_id": chunk.chunk_id,
+                "source": entry.source,
+                "path": entry.path,
+                "format": document.format,
+                "title": entry.version.metadata.title,
+                "class": entry.version.metadata.business_class,
+                "language": document.language,
+                "headings": " > ".join(chunk.heading_path),
+                "text": chunk.text,
+                "characters": len(chunk.text.strip()),
+                "tokens": chunk.tokens,
+                "garbled_share": sum(map(len, _GARBLED.findall(chunk.text))) / max(len(chunk.text), 20),
+                "bad_cells": sum(bad_cells.get(span.element, 0) for span in chunk.spans),
+                "vector_norm": norms[chunk.input_digest],
+                "citation_errors": int(not _round_trips(chunk, elements)),
+            }
+
+
+def _bad_cells(table: Element) -> int:
+    misplaced = sum(min(cell.row, cell.column, cell.row_span - 1, cell.column_span - 1) < 0 for cell in table.cells)
+    return misplaced + len(table.cells) - len({(cell.row, cell.column) for cell in table.cells})
+
+
+def _round_trips(chunk: Chunk, elements: dict[str, Element]) -> bool:
+    return all(span.element in elements for span in chunk.spans) and span_text(elements, chunk.spans) == chunk.text
+
+
+def _lost_text(seen: Inspection, entries: list[Entry]) -> Iterator[Offender]:
+    """The same bytes, parsed again, must not give much less text."""
+    before = seen.generations.entries(seen.active, [entry.document_id for entry in entries]) if seen.active else {}
+    for entry in entries:
+        if (earlier := before.get(entry.document_id)) and earlier.version.raw_digest == entry.version.raw_digest:
+            was, now = earlier.version.characters, entry.version.characters
+            if now < _MIN_TEXT_KEPT * was:
+                yield Offender(entry.path, f"lost text to a parser change: {was} characters became {now}")

@@ -1,0 +1,1 @@
+"""Records, ids, access rules and errors. No I/O."""

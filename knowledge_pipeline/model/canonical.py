@@ -1,0 +1,127 @@
+"""The one document model that every format is read into: ordered, typed elements with source positions."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.text import normalize
+
+Kind = Literal["heading", "paragraph", "list_item", "code", "table", "caption", "equation", "footnote", "note"]
+
+_HANGUL = re.compile("[가-힣]")
+_LATIN = re.compile("[A-Za-z]")
+
+
+class Place(Struct, frozen=True, omit_defaults=True):
+    """Where text stands in its source file. Ranges count from 1 and include both ends."""
+
+    lines: tuple[int, int] | None = None
+    blocks: tuple[int, int] | None = None  # positions in reading order, for formats without lines or pages
+
+    def through(self, last: "Place") -> "Place":
+        """The stretch from here to `last`."""
+        return replace(self, lines=_cover(self.lines, last.lines), blocks=_cover(self.blocks, last.blocks))
+
+    def __str__(self) -> str:
+        for unit, extent in (("line", self.lines), ("block", self.blocks)):
+            if extent:
+                return f"{unit} {extent[0]}" if extent[0] == extent[1] else f"{unit}s {extent[0]}-{extent[1]}"
+        return ""
+
+
+def _cover(a: tuple[int, int] | None, b: tuple[int, int] | None) -> tuple[int, int] | None:
+    return (min(a[0], b[0]), max(a[1], b[1])) if a and b else a or b
+
+
+class Cell(Struct, frozen=True, array_like=True):
+    text: str
+    row: int
+    column: int
+    row_span: int = 1
+    column_span: int = 1
+
+
+class Element(Struct, frozen=True, omit_defaults=True):
+    kind: Kind
+    text: str
+    place: Place
+    level: int = 0  # of a heading or a list item
+    cells: tuple[Cell, ...] = ()
+    header_rows: int = 0  # leading lines of a table's text, repeated in each of its chunks
+    id: str = ""
+
+
+class Span(Struct, frozen=True, array_like=True):
+    """Characters `start` to `end` of one element's text."""
+
+    element: str
+    start: int
+    end: int
+
+
+class Parsed(Struct, frozen=True):
+    """What a reader makes of one file."""
+
+    elements: tuple[Element, ...]
+    title: str = ""
+    tags: tuple[str, ...] = ()
+
+
+def table(cells: Iterable[Cell], place: Place, header_rows: int = 1) -> Element:
+    """A table element. Its text has one line a row; a cell that spans rows stands in each of them."""
+    kept = tuple(replace(cell, text=" ".join(normalize(cell.text).split())) for cell in cells)
+    rows: dict[int, dict[int, str]] = {}
+    for cell in kept:
+        for row in range(cell.row, cell.row + cell.row_span):
+            rows.setdefault(row, {})[cell.column] = cell.text
+    filled = sorted(number for number, row in rows.items() if any(row.values()))
+    text = "\n".join(" | ".join(text for _, text in sorted(rows[number].items())).strip() for number in filled)
+    return Element("table", text, place, cells=kept, header_rows=sum(number < header_rows for number in filled))
+
+
+def under_headings(elements: Iterable[Element]) -> Iterator[tuple[tuple[str, ...], Element]]:
+    """Each element with its heading path. A heading's path ends in itself."""
+    open_headings: list[Element] = []
+    path: tuple[str, ...] = ()
+    for element in elements:
+        if element.kind == "heading":
+            open_headings = [*(h for h in open_headings if h.level < element.level), element]
+            path = tuple(heading.text for heading in open_headings)
+        yield path, element
+
+
+def finish(parsed: Parsed) -> Parsed:
+    """Normalizes a reader's output, drops blank elements and gives the others their ids."""
+    cleaned = (replace(element, text=normalize(element.text).rstrip()) for element in parsed.elements)
+    seen: Counter[tuple[tuple[str, ...], str, str]] = Counter()
+    elements = []
+    for path, element in under_headings(element for element in cleaned if element.text):
+        key = (path, element.kind, element.text)
+        elements.append(replace(element, id=ids.element_id(*key, seen[key])))
+        seen[key] += 1
+    return Parsed(tuple(elements), normalize(parsed.title).strip(), tuple(map(normalize, parsed.tags)))
+
+
+def span_text(elements: dict[str, Element], spans: Sequence[Span]) -> str:
+    """The text that the spans cover. Chunks are made with this, so a citation gives back exactly its chunk."""
+    parts: list[str] = []
+    previous: Element | None = None
+    for span in spans:
+        element = elements[span.element]
+        if previous:
+            tight = previous is element or previous.kind == element.kind == "list_item"
+            parts.append("\n" if tight else "\n\n")
+        parts.append(element.text[span.start : span.end])
+        previous = element
+    return "".join(parts)
+
+
+def language_of(text: str) -> str:
+    """`ko`, `en`, or empty. Korean technical text is full of Latin letters, so a little Hangul decides."""
+    hangul, latin = len(_HANGUL.findall(text)), len(_LATIN.findall(text))
+    return "ko" if hangul * 20 > latin else "en" if latin else ""

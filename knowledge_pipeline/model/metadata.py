@@ -1,0 +1,83 @@
+"""What rules, sidecars and events say about a document."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from knowledge_pipeline.model.clock import parse_time
+from knowledge_pipeline.model.errors import suggest
+from knowledge_pipeline.model.text import normalize
+
+SIDECAR_SUFFIX = ".metadata.json"
+
+Status = Literal["draft", "approved", "archived"]
+Scalar = str | int | float | bool
+Fields = dict[str, Scalar | list[Scalar]]
+
+
+class Metadata(Struct, frozen=True, omit_defaults=True):
+    title: str | None = None
+    url: str | None = None
+    owner: str | None = None
+    business_class: str | None = field(default=None, name="class")
+    tags: tuple[str, ...] = ()
+    fields: Fields = {}
+    revision: str | None = None
+    status: Status = "approved"
+    valid_from: datetime | None = None
+    valid_to: datetime | None = None  # the first moment at which it is no longer in force
+
+
+class Sidecar(Metadata, frozen=True, omit_defaults=True):
+    id: str | None = None
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+
+
+_KEYS = set(Sidecar.__struct_encode_fields__)
+
+
+def read_sidecar(text: str, timezone: str) -> Sidecar:
+    """Raises ValueError on anything doubtful: a misspelt `allow` must not fall back to wider access."""
+    try:
+        given = json.loads(normalize(text), object_pairs_hook=_without_repeats)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"it is not JSON ({error})") from None
+    if not isinstance(given, dict):
+        raise ValueError("it must be one JSON object")
+    for key in given:
+        if key not in _KEYS:
+            raise ValueError(f"it has the unknown key {key!r}. {suggest(key, _KEYS)}")
+    if "allow" in given and given["allow"] is None:
+        raise ValueError("`allow` is null: list the principals, or leave the key out")
+    values = {key: _as_meant(key, value, timezone) for key, value in given.items() if value is not None}
+    return msgspec.convert({key: value for key, value in values.items() if value != ""}, Sidecar)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Mapping[str, Any]:
+    merged = dict(pairs)
+    if len(merged) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f"it has the key {next(key for key in keys if keys.count(key) > 1)!r} twice")
+    return merged
+
+
+def _as_meant(key: str, value: Any, timezone: str) -> Any:
+    """Accepts the spellings that have only one meaning."""
+    if key in ("allow", "deny", "tags"):
+        listed = [value] if isinstance(value, str) else value
+        if isinstance(listed, list):
+            return [normalize(item).strip() if isinstance(item, str) else item for item in listed]
+    if key in ("id", "revision") and type(value) in (int, float):
+        return str(value)
+    if isinstance(value, str):
+        value = normalize(value).strip()
+        if key in ("valid_from", "valid_to") and value:
+            return parse_time(value, timezone, end_of_day=key == "valid_to")
+        if key == "status":
+            return value.lower()
+    return value

@@ -1,0 +1,201 @@
+"""The rows of the ingest tables. `seq` is the version of the table that added a row; the store sets it."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.access import Access
+from knowledge_pipeline.model.canonical import Element, Place, Span
+from knowledge_pipeline.model.formats import parser_contracts
+from knowledge_pipeline.model.metadata import Metadata
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    seq: int = 0
+
+
+class Snapshot(Record, frozen=True, kw_only=True):
+    """One observation of one path in a source."""
+
+    path: str
+    # `absent` is confirmed by a complete scan and a second look; `suspect` is missing from a scan that proves nothing.
+    state: Literal["present", "unreadable", "excluded", "suspect", "absent"]
+    reason: str | None = None
+    source_revision: str | None = None  # what the listing showed of the object and its sidecar
+    native_id: str | None = None
+    format: str | None = None
+    raw_digest: str | None = None
+    size: int = 0
+    sidecar: str | None = None
+    sidecar_error: str | None = None
+    modified_at: datetime | None = None
+    event_time: datetime  # when the source changed, as far as it tells
+    observed_at: datetime
+    run_id: str
+
+    def parse_key(self, tenant: str) -> str | None:
+        """The parse that today's parser gives for these bytes, if there are any."""
+        if not (self.raw_digest and self.format):
+            return None
+        return ids.parse_key(tenant, self.raw_digest, self.format, parser_contracts()[self.format])
+
+
+class CanonicalDocument(Record, frozen=True, kw_only=True):
+    """One parse of one blob."""
+
+    parse_key: str
+    raw_digest: str
+    format: str
+    parser: str
+    canonical_digest: str
+    text_digest: str  # of the words alone, whatever the format and white space
+    title: str  # the one that the file declares, if any
+    first_heading: str
+    tags: tuple[str, ...]
+    language: str
+    characters: int
+    elements: tuple[Element, ...]
+    processed_at: datetime
+    run_id: str
+
+
+class ParseFailure(Record, frozen=True, kw_only=True):
+    """The latest failed attempt at one parse."""
+
+    parse_key: str
+    raw_digest: str
+    parser: str
+    stage: str
+    error_class: str
+    message: str
+    next_action: str
+    attempts: int
+    retry_at: datetime | None  # None: terminal until a new revision, a new parser or `kp retry`
+    first_failed_at: datetime
+    failed_at: datetime
+
+
+class Version(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One state of a document's content, with its representation and its own metadata and access."""
+
+    document_version_id: str
+    parent_version_id: str | None = None
+    representation_id: str
+    parse_key: str
+    raw_digest: str
+    text_digest: str
+    source_revision: str
+    language: str
+    characters: int
+    metadata: Metadata
+    access: Access
+    modified_at: datetime  # at the source
+    recorded_at: datetime
+
+
+class Hold(Struct, frozen=True):
+    """A change that waits for a person. An approval binds to the finding."""
+
+    kind: Literal["deletion", "access"]
+    finding: str
+    reason: str
+
+
+Change = Literal["added", "changed", "renamed", "deleted", "noted"]
+
+
+class Registration(Record, frozen=True, kw_only=True):
+    """The state of one source object from `recorded_at` on. Its rows, in order, are its history."""
+
+    source: str
+    source_object_id: str
+    document_id: str
+    native_id: str | None = None
+    business_id: str | None = None
+    path: str
+    # A quarantined object serves its last good version; a hidden one, whose access is unknown, serves nothing.
+    state: Literal["live", "quarantined", "hidden", "excluded", "deleted"]
+    reason: str | None = None
+    change: Change
+    evidence: str | None = None  # why this is the same object as at its earlier path
+    hold: Hold | None = None
+    raw_digest: str | None  # the newest bytes seen, parsed or not
+    business_class: str | None = None
+    access: Access
+    access_basis: tuple[str, ...] = ()  # the rules and sidecar that `access` rests on
+    version: Version | None = None  # the newest good one
+    standby: Version | None = None  # stays in force while `version` is a draft or dated ahead
+    stale_since: datetime | None = None  # when a revision that cannot be served appeared
+    withdraw_at: datetime | None = None  # when the stale version stops serving
+    turns: tuple[datetime, ...] = ()  # moments at which what is in force changes by itself
+    event_time: datetime
+    observed_at: datetime
+    recorded_at: datetime
+    run_id: str
+
+    @property
+    def at_source(self) -> bool:
+        return self.state not in ("deleted", "excluded")
+
+    @property
+    def quarantine_finding(self) -> str:
+        """Approving it accepts releases that lack these bytes of this object."""
+        return "quarantine:" + ids.digest(self.source_object_id, self.raw_digest, self.state)
+
+
+class Chunk(Record, frozen=True, kw_only=True):
+    """One passage of one representation."""
+
+    chunk_id: str
+    document_id: str
+    representation_id: str
+    chunker: str
+    ordinal: int
+    heading_path: tuple[str, ...]
+    text: str
+    prefix: str  # the model reads `prefix + text`
+    input_digest: str
+    tokens: int
+    spans: tuple[Span, ...]
+    places: tuple[Place, ...]
+
+
+class Embedding(Record, frozen=True, kw_only=True):
+    """The vector of one exact model input: little-endian float32, of unit length."""
+
+    input_digest: str
+    vector: bytes
+
+
+class Mark(Record, frozen=True, kw_only=True):
+    """How far a stage has come in one partition. Written last, so whatever lies beyond it is pending."""
+
+    stage: str
+    partition: str
+    contract: str
+    cursors: dict[str, int] = {}  # the newest row of each input that is dealt with
+    due_at: datetime | None = None  # when the passing of time alone makes more work
+    problem: str | None = None  # of a scan
+    generation: str | None = None  # the candidate that a build left
+    at: datetime
+
+
+DecisionKind = Literal["approve", "retry", "revoke"]
+
+
+class Decision(Record, frozen=True, kw_only=True):
+    """What a person decided. The newest row for a kind and subject stands."""
+
+    kind: DecisionKind
+    subject: str  # a finding, a parse key, or what is revoked
+    lifted: bool = False
+    document_id: str | None = None
+    source: str | None = None
+    path: str | None = None
+    raw_digest: str | None = None
+    principal: str | None = None
+    reason: str = ""
+    decided_by: str
+    decided_at: datetime

@@ -1,0 +1,1 @@
+"""What people and sensors do with the pipeline."""

@@ -1,0 +1,53 @@
+"""Records what a person decides. A decision binds to its finding, so it outlives generations."""
+
+import getpass
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.errors import UsageError
+from knowledge_pipeline.model.records import Decision, DecisionKind
+from knowledge_pipeline.model.releases import GATES
+from knowledge_pipeline.operations.status import Finding, collection_status
+from knowledge_pipeline.settings import matches
+from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.workers.run import Run
+
+
+def decision(kind: DecisionKind, subject: str, reason: str, **about: Any) -> Decision:
+    return Decision(
+        kind=kind, subject=subject, reason=reason, decided_by=getpass.getuser(), decided_at=utc_now(), **about
+    )
+
+
+def approve(run: Run, collection: str, globs: Sequence[str], kinds: Sequence[str], reason: str) -> list[Finding]:
+    """Approves the open findings that match. With no glob and no kind, those that hold something up."""
+    status = collection_status(run, collection)
+    findings = status.blocked + status.held + (status.quarantined if globs or "quarantine" in kinds else [])
+    chosen = [
+        finding
+        for finding in findings
+        if (not kinds or finding.kind in kinds) and (not globs or (finding.path and matches(finding.path, globs)))
+    ]
+    if chosen and not any(finding.id for finding in chosen):
+        raise UsageError(f"That cannot be approved: {chosen[0].reason}. {chosen[0].next_action}")
+    chosen = [finding for finding in chosen if finding.id]
+    if not reason.strip() and any(finding.kind in GATES for finding in chosen):
+        raise UsageError('Overriding a gate needs a reason: add --reason "...".')
+    rows = [decision("approve", f.id, reason, source=f.source, path=f.path) for f in chosen if f.id]
+    run.store.decisions[collection].append(rows)
+    return chosen
+
+
+def retry(run: Run, collection: str, globs: Sequence[str], reason: str) -> list[str]:
+    """Has the next sync parse the matching quarantined files again. Returns their paths."""
+    tenant, rows = run.settings.collections[collection].tenant, []
+    for row in Registry.newest(run.store, collection, run.now).read(pl.col("state") == "quarantined"):
+        if not globs or matches(row.path, globs):
+            for snapshot in run.store.snapshots[tenant, row.source].current(pl.col("path") == pl.lit(row.path)):
+                if key := snapshot.parse_key(tenant):
+                    rows.append(decision("retry", key, reason, source=row.source, path=row.path))
+    run.store.decisions[collection].append(list({row.subject: row for row in rows}.values()))
+    return [row.path for row in rows if row.path]

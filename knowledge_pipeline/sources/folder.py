@@ -1,0 +1,99 @@
+"""A folder on disk."""
+
+import os
+import unicodedata
+from collections.abc import Collection
+from datetime import UTC, datetime
+from pathlib import Path
+
+from knowledge_pipeline.model.errors import SourceError
+from knowledge_pipeline.sources.base import Listing, SourceObject
+
+_READ_ATTEMPTS = 4
+
+
+def _revision(stat: os.stat_result) -> str:
+    # The change time catches an edit that kept the size and put the old date back.
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
+class FolderSource:
+    def __init__(self, root: Path, own_files: Collection[Path] = ()) -> None:
+        """`own_files` are the pipeline's own, which are no documents even where they lie in the folder."""
+        self._root = root
+        self._own = {str(path) for path in own_files}
+
+    def list(self) -> Listing:
+        objects: dict[str, SourceObject] = {}
+        problems = []
+        folders = [(str(self._root), "")]
+        while folders:
+            folder, prefix = folders.pop()
+            try:
+                with os.scandir(folder) as scan:
+                    entries = sorted((e for e in scan if e.path not in self._own), key=lambda e: e.name)
+                found = [(entry, self._describe(entry, prefix)) for entry in entries]
+            except OSError as error:
+                problems.append(f"{folder} cannot be listed: {error.strerror}")
+                continue
+            for entry, item in found:
+                if item is None:
+                    folders.append((entry.path, f"{prefix}{_readable(entry.name)}/"))
+                elif item.path in objects:
+                    twin = f"{item.path} (second spelling)"
+                    reason = "another file has the same name in another Unicode form"
+                    objects[twin] = SourceObject(path=twin, key=entry.path, revision="", excluded=reason)
+                else:
+                    objects[item.path] = item
+        return Listing(list(objects.values()), tuple(problems))
+
+    def _describe(self, entry: os.DirEntry[str], prefix: str) -> SourceObject | None:
+        """None for a folder to descend into."""
+        path = prefix + _readable(entry.name)
+        if entry.is_symlink():
+            # Following a link inside the source would serve its target under the rules of the link's folder.
+            inside = Path(os.path.realpath(entry.path)).is_relative_to(self._root)
+            reason = (
+                "a link; its target is read under its own path" if inside else "a link that leads out of the source"
+            )
+        elif entry.is_dir():
+            if not entry.name.startswith("."):
+                return None
+            path, reason = f"{path}/", "a hidden folder"
+        elif not entry.is_file():
+            reason = "not a regular file"
+        else:
+            stat = entry.stat()
+            return SourceObject(
+                path=path,
+                key=entry.path,
+                revision=_revision(stat),
+                size=stat.st_size,
+                modified_at=datetime.fromtimestamp(stat.st_mtime, UTC),
+                event_time=datetime.fromtimestamp(stat.st_ctime, UTC),
+            )
+        return SourceObject(path=path, key=entry.path, revision="", excluded=reason)
+
+    def read(self, item: SourceObject) -> bytes:
+        for _ in range(_READ_ATTEMPTS):
+            try:
+                with open(item.key, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW)) as file:
+                    before = os.fstat(file.fileno())
+                    data = file.read()
+                    if _revision(os.fstat(file.fileno())) == _revision(before):
+                        return data
+            except OSError as error:
+                raise SourceError(f"it cannot be read: {error.strerror}") from None
+        raise SourceError("it keeps changing while it is read")
+
+    def exists(self, path: str) -> bool:
+        # The name must be listed as it is spelt: a disk that ignores case would find a file that was renamed.
+        target = self._root / path
+        try:
+            return os.path.lexists(target) and not target.is_dir() and target.name in os.listdir(target.parent)  # noqa: PTH208
+        except OSError as error:
+            raise SourceError(f"{target} cannot be checked: {error.strerror}") from None
+
+
+def _readable(name: str) -> str:
+    return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))

@@ -1,0 +1,13 @@
+"""Opens the source that a `uri` names."""
+
+from pathlib import Path
+
+from knowledge_pipeline.sources.base import Source
+from knowledge_pipeline.sources.folder import FolderSource
+from knowledge_pipeline.store.catalog import Store
+
+
+def open_source(store: Store, name: str) -> Source:
+    settings = store.settings
+    own_files = (settings.local_state, Path(settings.file).resolve())
+    return FolderSource(settings.resolve(settings.sources[name].uri), own_files)

@@ -1,0 +1,1 @@
+"""The pipeline's steps, as plain functions that meet through tables."""

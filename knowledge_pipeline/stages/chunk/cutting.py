@@ -1,0 +1,196 @@
+"""Cuts a document into passages that follow its headings, fit the model and lose no text.
+
+A section that is too long is cut from its end backwards. Each cut is chosen among the places that leave the chunk
+at least half full, by a hash of the text that follows. So a cut depends on its neighbourhood and not on what
+stands above it, and an edit moves only the cuts around it.
+"""
+
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from knowledge_pipeline.encoder.base import Encoder
+from knowledge_pipeline.model.canonical import Element, Place, Span, span_text, under_headings
+from knowledge_pipeline.model.errors import UsageError
+
+_BREAKS = [re.compile(pattern) for pattern in (r"\n+", r"(?<=[.!?。])\s+", r"\s+")]
+_JOINT_TOKENS = 1  # the line breaks between two pieces
+_MAX_CHARACTERS_A_TOKEN = 32  # text beyond this is cut without being counted first
+
+
+class Passage(NamedTuple):
+    heading_path: tuple[str, ...]
+    prefix: str
+    text: str
+    tokens: int
+    spans: tuple[Span, ...]
+    places: tuple[Place, ...]
+
+
+class _Piece(NamedTuple):
+    """An element, or a part of one that is too long."""
+
+    element: Element
+    start: int
+    end: int
+    tokens: int
+    header: "_Piece | None" = None  # of its table, to repeat if a chunk starts here
+
+    @property
+    def text(self) -> str:
+        return self.element.text[self.start : self.end]
+
+
+def cut(elements: Sequence[Element], title: str, encoder: Encoder, limit: int) -> list[Passage]:
+    cutter = _Cutter(elements, encoder, limit)
+    return [passage for path, body in _sections(elements) for passage in cutter.section(title, path, body)]
+
+
+def _sections(elements: Sequence[Element]) -> Iterator[tuple[tuple[str, ...], list[Element]]]:
+    """A heading is carried by the path of what stands under it. With nothing under it, it is its own text."""
+    sections: list[tuple[tuple[str, ...], Element | None, list[Element]]] = [((), None, [])]
+    for path, element in under_headings(elements):
+        if element.kind == "heading":
+            sections.append((path, element, []))
+        else:
+            sections[-1][2].append(element)
+    for (path, heading, body), (following, *_) in pairwise([*sections, ((), None, [])]):
+        if body:
+            yield path, body
+        elif heading and len(following) <= len(path):
+            yield path, [heading]
+
+
+class _Cutter:
+    def __init__(self, elements: Sequence[Element], encoder: Encoder, limit: int) -> None:
+        self._encoder, self._limit = encoder, limit
+        self._by_id = {element.id: element for element in elements}
+        countable = [element for element in elements if len(element.text) <= limit * _MAX_CHARACTERS_A_TOKEN]
+        counts = encoder.count_tokens([element.text for element in countable])
+        self._tokens = {element.id: count for element, count in zip(countable, counts, strict=True)}
+
+    def section(self, title: str, path: tuple[str, ...], body: list[Element]) -> list[Passage]:
+        prefix, spent = self._prefix(title, path)
+        room = self._limit - spent
+        if room < 8:
+            raise UsageError("`max_tokens` in [chunking] leaves no room for text beside the model's prompt. Raise it.")
+        pieces = [piece for element in body for piece in self._pieces(element, room)]
+        return self._passages(path, prefix, _pack(pieces, room))
+
+    def _prefix(self, title: str, path: tuple[str, ...]) -> tuple[str, int]:
+        """The context that the model reads before a chunk: at most a quarter of the limit, nearest heading last."""
+        named = not title or (path and title.casefold() in path[0].casefold())
+        parts = [part[: self._limit * 4] for part in (path if named else (title, *path))]
+        while True:
+            prefix = " > ".join(parts) + "\n" if parts else ""
+            with_prefix, bare = self._encoder.input_tokens([prefix, ""])
+            if with_prefix - bare <= self._limit // 4:
+                return prefix, with_prefix
+            parts = parts[1:] if len(parts) > 1 else [parts[0][: len(parts[0]) * 2 // 3]] * (len(parts[0]) > 1)
+
+    def _pieces(self, element: Element, room: int) -> list[_Piece]:
+        whole = _Piece(element, 0, len(element.text), self._tokens.get(element.id, room + 1))
+        if whole.tokens <= room:
+            return [whole]
+        if element.header_rows:
+            end = len("\n".join(element.text.split("\n", element.header_rows)[: element.header_rows]))
+            header = _Piece(element, 0, end, self._encoder.count_tokens([element.text[:end]])[0])
+            if header.tokens <= room // 3:
+                rows = self._split(whole, room - header.tokens - _JOINT_TOKENS)
+                return [row._replace(header=header) if row.start > end else row for row in rows]
+        return self._split(whole, room)
+
+    def _split(self, piece: _Piece, room: int, level: int = 0) -> list[_Piece]:
+        """At lines, then sentences, then words, then anywhere."""
+        text = piece.text
+        if level < len(_BREAKS):
+            edges = [0, *(edge for gap in _BREAKS[level].finditer(text) for edge in gap.span()), len(text)]
+        else:
+            step = max(1, min(len(text) // 2, room))
+            edges = [edge for start in range(0, len(text), step) for edge in (start, min(start + step, len(text)))]
+        ranges = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if text[a:b].strip()]
+        if level == len(_BREAKS) - 1:  # a word is counted with its space, as the tokenizer meets it
+            counts = [n - _JOINT_TOKENS for n in self._encoder.count_tokens([" " + text[a:b] for a, b in ranges])]
+        else:
+            counts = self._encoder.count_tokens([text[a:b] for a, b in ranges])
+        pieces = []
+        for (start, end), tokens in zip(ranges, counts, strict=True):
+            part = piece._replace(start=piece.start + start, end=piece.start + end, tokens=tokens)
+            pieces += [part] if tokens <= room or end - start == 1 else self._split(part, room, level + 1)
+        return pieces
+
+    def _passages(self, path: tuple[str, ...], prefix: str, groups: list[list[_Piece]]) -> list[Passage]:
+        """Counts each input as the model will get it. Pieces count differently once joined, so some are cut again."""
+        spans = [_spans(group) for group in groups]
+        texts = [span_text(self._by_id, own) for own in spans]
+        counts = self._encoder.input_tokens([prefix + text for text in texts])
+        passages = []
+        for group, own, text, tokens in zip(groups, spans, texts, counts, strict=True):
+            if tokens <= self._limit or len(group) == group[0].end - group[0].start == 1:
+                passages.append(Passage(path, prefix, text, tokens, own, _places(group)))
+            elif len(group) > 1:
+                passages += self._passages(path, prefix, [group[: len(group) // 2], group[len(group) // 2 :]])
+            else:
+                room = max(1, (group[0].tokens - (tokens - self._limit)) * 3 // 4)
+                passages += self._passages(path, prefix, _pack(self._split(group[0], room), room))
+        return passages
+
+
+def _pack(pieces: list[_Piece], room: int) -> list[list[_Piece]]:
+    groups = []
+    end = len(pieces)
+    while end:
+        used = -_JOINT_TOKENS
+        fitting: list[tuple[int, int]] = []
+        for start in range(end - 1, -1, -1):
+            used += pieces[start].tokens + _JOINT_TOKENS
+            header = pieces[start].header
+            if fitting and used + (header.tokens + _JOINT_TOKENS if header else 0) > room:
+                break
+            fitting.append((start, used))
+        start = fitting[-1][0]
+        if start:
+            choices = [at for at, size in fitting if size * 2 >= room] or [start]
+            start = max(choices, key=lambda at: _merit(pieces[at - 1], pieces[at], room))
+        groups.append(pieces[start:end])
+        end = start
+    return groups[::-1]
+
+
+def _merit(before: _Piece, after: _Piece, room: int) -> tuple[bool, bool, bool, int]:
+    """How good a place for a cut lies between two pieces.
+
+    A large piece before it comes first: that piece is then sure to fit a chunk with whatever is left above it.
+    """
+    between_elements = before.element is not after.element
+    introduces = before.text.endswith(":")
+    return before.tokens * 2 >= room, between_elements, not introduces, zlib.crc32(after.text.encode())
+
+
+def _spans(group: list[_Piece]) -> tuple[Span, ...]:
+    spans = [Span(header.element.id, header.start, header.end)] if (header := group[0].header) else []
+    for element_id, run in groupby(group, key=lambda piece: piece.element.id):
+        pieces = list(run)
+        spans.append(Span(element_id, pieces[0].start, pieces[-1].end))
+    return tuple(spans)
+
+
+def _places(group: list[_Piece]) -> tuple[Place, ...]:
+    first, last = group[0], group[-1]
+    return (_place(first, first.start).through(_place(last, last.end)),)
+
+
+def _place(piece: _Piece, offset: int) -> Place:
+    """The line of one character, where the element's lines are the file's; else the place of the element."""
+    element = piece.element
+    if not (lines := element.place.lines):
+        return element.place
+    line = element.text.count("\n", 0, offset)
+    unseen = lines[1] - lines[0] - element.text.count("\n")
+    if element.kind == "table" and unseen == 1:  # the rule under a Markdown table's header
+        line, unseen = line + (line > 0), 0
+    return element.place if unseen else replace(element.place, lines=(lines[0] + line,) * 2)

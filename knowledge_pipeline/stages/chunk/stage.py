@@ -1,0 +1,58 @@
+"""Chunks each representation that may be served, once for each chunker."""
+
+from collections.abc import Iterator
+
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.records import CanonicalDocument, Chunk
+from knowledge_pipeline.model.releases import Contracts, Entry
+from knowledge_pipeline.stages.chunk.cutting import cut
+from knowledge_pipeline.store.content import Content, by_size
+from knowledge_pipeline.store.registry import servable
+from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
+
+
+def _inputs(run: Run, source: str) -> Inputs | None:
+    contracts = run.contracts(run.settings.sources[source].collection)
+    return Inputs(contracts.chunker, {"versions": run.store.registry(source).head()}) if contracts else None
+
+
+def _work(run: Run, source: str, window: Window) -> Done:
+    contracts = run.prepared_contracts(run.settings.sources[source].collection)
+    content = Content(run.store, contracts)
+    entries = servable(run.store.registry(source).current(**window.of("versions")))
+    chunked = content.chunk_counts(entries)
+    entries = [
+        entry for entry in entries if entry.version.characters and entry.version.representation_id not in chunked
+    ]
+
+    def documents() -> Iterator[list[Chunk]]:
+        with run.progress(f"Chunking {source}", len(entries)) as advance:
+            for group in by_size(entries):
+                canonical = content.canonical(group)
+                for entry in group:
+                    yield _chunks(run, contracts, entry, canonical[entry.version.parse_key])
+                    advance(1)
+
+    partition = run.store.chunks[run.store.place_of(source)]
+    return Done(commit_in_batches(partition, documents(), lambda chunk: 600 + len(chunk.text)))
+
+
+def _chunks(run: Run, contracts: Contracts, entry: Entry, document: CanonicalDocument) -> list[Chunk]:
+    return [
+        Chunk(
+            chunk_id=ids.chunk_id(
+                entry.document_id, [(s.element, s.start, s.end) for s in passage.spans], contracts.chunker
+            ),
+            document_id=entry.document_id,
+            representation_id=entry.version.representation_id,
+            chunker=contracts.chunker,
+            ordinal=ordinal,
+            input_digest=ids.text_digest(passage.prefix + passage.text),
+            **passage._asdict(),
+        )
+        for ordinal, passage in enumerate(cut(document.elements, document.title, run.encoder(), contracts.max_tokens))
+    ]
+
+
+CHUNK = Stage("chunk", _inputs, _work, needs_model=True)

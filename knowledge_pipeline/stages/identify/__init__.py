@@ -1,0 +1,1 @@
+"""Parsed scans to documents and versions."""

@@ -1,0 +1,1 @@
+"""Stored chunks and vectors to index generations."""

@@ -1,0 +1,89 @@
+"""Builds a candidate generation whenever what is in force differs from what the active one holds."""
+
+import polars as pl
+
+from knowledge_pipeline.engines.base import IndexGone
+from knowledge_pipeline.engines.readback import mismatches
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.force import restricted
+from knowledge_pipeline.model.releases import Cursor, Entry, Generation
+from knowledge_pipeline.stages.index.build import Draft, build_generation
+from knowledge_pipeline.store.content import Content
+from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.store.restrictions import may_differ
+from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window
+
+_SOURCE = "source:"
+
+
+def candidate(run: Run, collection: str) -> Generation | None:
+    """The generation that waits to be published, if the last build left one and no other release has overtaken it."""
+    mark = INDEX.mark(run, collection)
+    if not (mark and mark.generation):
+        return None
+    generation, active = run.generations(collection).get(mark.generation), run.active(collection)
+    return generation if generation.based_on == (active.release if active else None) else None
+
+
+def _inputs(run: Run, collection: str) -> Inputs | None:
+    if not (contracts := run.contracts(collection)):
+        return None
+    cursors = {"decisions": run.store.decisions[collection].head()}
+    for source in run.settings.sources_of(collection):
+        embedded = run.store.mark(contracts.tenant, "embed", source)
+        if embedded and embedded.contract != contracts.embedded:
+            return None  # rows of two models or chunkers must not be mixed
+        cursors[_SOURCE + source] = embedded.cursors["versions"] if embedded else 0
+    # These make a new candidate worth building although the tables say nothing new.
+    generations = run.generations(collection)
+    rollback = generations.newest(pl.col("kind") == "rollback")
+    cursors |= {"rollback": rollback.seq if rollback else 0, "bad_clone": _last_bad_clone(run, collection)}
+    return Inputs(ids.record_digest(contracts), cursors)
+
+
+def _last_bad_clone(run: Run, collection: str) -> int:
+    """A clone inherits the faults of its parent's files, so after one that read back wrong comes a fresh build."""
+    verdicts = run.store.verdicts[collection]
+    failed = verdicts.read(verdicts.scan().filter(status="failed"))
+    return max((verdict.seq for verdict in failed if verdict.metrics.get("inherited_faults")), default=0)
+
+
+def _work(run: Run, collection: str, window: Window) -> Done:
+    contracts, generations = run.prepared_contracts(collection), run.generations(collection)
+    sources = {name.removeprefix(_SOURCE): seq for name, seq in window.until.items() if name.startswith(_SOURCE)}
+    registry = Registry(run.store, collection, Cursor(sources, window.until["decisions"], run.now))
+    active, mark = run.active(collection), INDEX.mark(run, collection)
+    same_contracts = active is not None and active.manifest.contracts == contracts
+    afresh = window.until["bad_clone"] > (mark.cursors["bad_clone"] if mark else 0)
+    afresh = afresh or bool(run.full and active and same_contracts and not _is_intact(run, collection, active))
+    touched = None
+    if active and same_contracts and not run.full:
+        # Against the newest rows: the active generation may hold restrictions from beyond this snapshot.
+        touched = may_differ(
+            generations, active, Registry.newest(run.store, collection, run.now), active.manifest.content
+        )
+    held = generations.entries(active, touched) if active else {}
+    wanted: dict[str, Entry | None]
+    served, unclear = registry.served(touched)
+    wanted = {**dict.fromkeys(held), **served}
+    for document_id, rows in registry.documents(unclear.keys() & held.keys()).items():
+        wanted[document_id] = restricted(held[document_id], rows, registry.revocations, run.now)
+    updates = {key: entry for key, entry in wanted.items() if entry != held.get(key)}
+    nothing_yet = not active and not any(sources.values())
+    if nothing_yet or (same_contracts and not updates and not afresh):
+        return Done(due_at=registry.next_turn())
+    draft = Draft("content", active, updates, contracts, registry.cursor, registry.cursor, afresh=afresh)
+    return Done(1, registry.next_turn(), build_generation(run, collection, draft).generation)
+
+
+def _is_intact(run: Run, collection: str, active: Generation) -> bool:
+    entries, content = run.generations(collection).entries(active), Content(run.store, active.manifest.contracts)
+    try:
+        index = run.engine(collection).open(active.generation)
+        return index.count() == active.chunks and not any(mismatches(index, content, entries))
+    except IndexGone:
+        return False
+
+
+INDEX = Stage("index", _inputs, _work, needs_model=True, by_collection=True)

@@ -1,0 +1,1 @@
+"""Raw bytes to canonical documents."""

@@ -1,0 +1,1 @@
+"""Delta tables and blobs, and the queries that several layers share."""

@@ -1,0 +1,126 @@
+"""The store: its format version, its tables and its blobs."""
+
+import uuid
+from typing import Any
+
+import msgspec
+import polars as pl
+from msgspec import Struct
+
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.errors import PipelineError, UsageError
+from knowledge_pipeline.model.records import (
+    CanonicalDocument,
+    Chunk,
+    Decision,
+    Embedding,
+    Mark,
+    ParseFailure,
+    Registration,
+    Snapshot,
+)
+from knowledge_pipeline.model.releases import EntryChange, Generation, Release, Verdict
+from knowledge_pipeline.settings import Settings
+from knowledge_pipeline.store.objects import LocalObjects, Objects
+from knowledge_pipeline.store.table import Partition, Table
+
+FORMAT_VERSION = 1
+_STAMP = "store.json"
+_SOURCE, _TENANT, _COLLECTION = ("tenant", "source"), ("tenant",), ("collection",)
+
+
+class _Stamp(Struct):
+    format_version: int
+    id: str = ""
+
+
+class Store:
+    def __init__(self, settings: Settings, objects: Objects | None = None) -> None:
+        self.settings = settings
+        self.objects = at = objects or LocalObjects(settings.resolve(settings.store))
+        self._stamp = self._read_stamp()
+        self.snapshots = Table(at, "raw_snapshots", Snapshot, partition_by=_SOURCE, key=("path",), log=True)
+        self.canonical = Table(
+            at,
+            "canonical_documents",
+            CanonicalDocument,
+            partition_by=_TENANT,
+            key=("parse_key",),
+            content="canonical_digest",
+        )
+        self.quarantine = Table(at, "quarantine", ParseFailure, partition_by=_TENANT, key=("parse_key",), log=True)
+        self.versions = Table(
+            at, "document_versions", Registration, partition_by=_SOURCE, key=("source_object_id",), log=True
+        )
+        self.chunks = Table(
+            at, "chunks", Chunk, partition_by=_SOURCE, key=("representation_id", "chunk_id"), content="input_digest"
+        )
+        self.embeddings = Table(at, "embeddings", Embedding, partition_by=("tenant", "model"), key=("input_digest",))
+        self.generations = Table(at, "index_generations", Generation, partition_by=_COLLECTION, key=("generation",))
+        self.entries = Table(
+            at, "generation_entries", EntryChange, partition_by=_COLLECTION, key=("difference", "document_id")
+        )
+        self.verdicts = Table(at, "verdicts", Verdict, partition_by=_COLLECTION, key=("generation", "gate"), log=True)
+        self.releases = Table(at, "releases", Release, partition_by=_COLLECTION, key=("generation",), log=True)
+        self.decisions = Table(at, "decisions", Decision, partition_by=_COLLECTION, key=("kind", "subject"), log=True)
+        self.marks = Table(at, "marks", Mark, partition_by=_TENANT, key=("stage", "partition"), log=True)
+
+    @property
+    def tables(self) -> list[Table[Any]]:
+        return [value for value in vars(self).values() if isinstance(value, Table)]
+
+    @property
+    def id(self) -> str | None:
+        """Tells this store's indexes from another's on a shared cluster. None until `create`."""
+        self._stamp = self._stamp or self._read_stamp()
+        return self._stamp.id if self._stamp else None
+
+    def create(self) -> None:
+        """Makes the store if there is none. Whatever writes calls this first; reading leaves no trace."""
+        if not self.id:
+            self.objects.create(_STAMP, msgspec.json.encode(_Stamp(FORMAT_VERSION, uuid.uuid4().hex)))
+            self.objects.create(".gitignore", b"*\n")
+
+    def _read_stamp(self) -> _Stamp | None:
+        if (data := self.objects.read(_STAMP)) is None:
+            return None
+        try:
+            stamp = msgspec.json.decode(data, type=_Stamp)
+        except msgspec.DecodeError as error:
+            raise PipelineError(f"{self.objects.uri(_STAMP)} is damaged ({error}). Restore it from a backup.") from None
+        if stamp.format_version > FORMAT_VERSION:
+            raise UsageError(
+                f"The store {self.settings.store} has format {stamp.format_version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade knowledge-pipeline. Nothing was changed."
+            )
+        return stamp
+
+    def place_of(self, source: str) -> tuple[str, str]:
+        """The partition of a source, in the tables that are partitioned by source."""
+        return self.settings.tenant_of(source), source
+
+    def registry(self, source: str) -> Partition[Registration]:
+        return self.versions[self.place_of(source)]
+
+    def mark(self, tenant: str, stage: str, partition: str) -> Mark | None:
+        marks = self.marks[tenant].current(pl.col("stage") == stage, pl.col("partition") == partition)
+        return marks[0] if marks else None
+
+    def put_blob(self, tenant: str, data: bytes) -> str:
+        digest = ids.bytes_digest(data)
+        self.objects.create(blob_key(tenant, digest), data)
+        return digest
+
+    def blob(self, tenant: str, digest: str) -> bytes:
+        key = blob_key(tenant, digest)
+        data = self.objects.read(key)
+        if data is None or ids.bytes_digest(data) != digest:
+            raise PipelineError(
+                f"The blob {self.objects.uri(key)} is {'missing' if data is None else 'damaged'}. "
+                "`kp sync --full` captures it again if the file is still at its source."
+            )
+        return data
+
+
+def blob_key(tenant: str, digest: str) -> str:
+    return f"blobs/{tenant}/{digest[:2]}/{digest}"

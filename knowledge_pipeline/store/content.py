@@ -1,0 +1,84 @@
+"""Joins entries to their stored chunks and vectors. This is all that building an index reads."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.records import CanonicalDocument, Chunk
+from knowledge_pipeline.model.releases import Contracts, Entry
+from knowledge_pipeline.model.rows import Batch, Vectors, rows_of
+from knowledge_pipeline.store.catalog import Store
+from knowledge_pipeline.store.frames import from_frame
+from knowledge_pipeline.store.table import among
+
+BATCH_CHARACTERS = 8_000_000
+
+
+def by_size(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """Groups of whole documents whose text fits comfortably in memory."""
+    group: list[Entry] = []
+    size = 0
+    for entry in entries:
+        group.append(entry)
+        size += entry.version.characters + 500
+        if size >= BATCH_CHARACTERS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+class Content:
+    """The stored text and vectors of one tenant, under one set of contracts."""
+
+    def __init__(self, store: Store, contracts: Contracts) -> None:
+        self._store, self._contracts = store, contracts
+
+    def scan_chunks(self, entries: Sequence[Entry]) -> pl.LazyFrame:
+        tenant = self._contracts.tenant
+        wanted = among("representation_id", {entry.version.representation_id for entry in entries})
+        parts = [self._store.chunks[tenant, source].scan() for source in {entry.source for entry in entries}]
+        rows = pl.concat(parts) if parts else pl.LazyFrame(schema=self._store.chunks.schema)
+        return rows.filter(wanted, chunker=self._contracts.chunker)
+
+    def chunk_counts(self, entries: Sequence[Entry]) -> dict[str, int]:
+        """By representation."""
+        return dict(self.scan_chunks(entries).group_by("representation_id").len().collect().rows())
+
+    def chunks(self, entries: Sequence[Entry]) -> dict[str, list[Chunk]]:
+        """By representation, in reading order."""
+        grouped: dict[str, list[Chunk]] = defaultdict(list)
+        for chunk in from_frame(Chunk, self.scan_chunks(entries).sort("ordinal").collect()):
+            grouped[chunk.representation_id].append(chunk)
+        return grouped
+
+    def canonical(self, entries: Sequence[Entry]) -> dict[str, CanonicalDocument]:
+        """By parse key."""
+        wanted = among("parse_key", {entry.version.parse_key for entry in entries})
+        return {row.parse_key: row for row in self._store.canonical[self._contracts.tenant].current(wanted)}
+
+    def vectors(self, input_digests: Sequence[str]) -> Vectors:
+        model = self._contracts.model
+        stored = self._store.embeddings[self._contracts.tenant, model.contract].scan()
+        found = dict(
+            stored.filter(among("input_digest", input_digests)).select("input_digest", "vector").collect().rows()
+        )
+        if missing := len(set(input_digests) - found.keys()):
+            raise PipelineError(f"{missing} chunks have no stored vector. Run `kp sync --full` to embed them.")
+        packed = b"".join(found[digest] for digest in input_digests)
+        return np.frombuffer(packed, "<f4").reshape(len(input_digests), model.dimensions)
+
+    def batches(self, entries: Iterable[Entry]) -> Iterator[Batch]:
+        """The rows and vectors that an index of these entries holds. A document is never split across batches."""
+        for group in by_size(entries):
+            chunks = self.chunks(group)
+            rows, digests = [], []
+            for entry in group:
+                own = chunks.get(entry.version.representation_id, [])
+                rows += rows_of(entry, own)
+                digests += [chunk.input_digest for chunk in own]
+            if rows:
+                yield Batch(rows, self.vectors(digests))

@@ -1,0 +1,106 @@
+"""What a collection should serve, read from the registry and the decisions at some point in their history."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+import polars as pl
+
+from knowledge_pipeline.model.force import Revocations, UnclearOrder, in_force
+from knowledge_pipeline.model.records import Decision, Registration
+from knowledge_pipeline.model.releases import Cursor, Entry
+from knowledge_pipeline.store.catalog import Store
+from knowledge_pipeline.store.frames import from_frame
+from knowledge_pipeline.store.table import among
+
+AT_SOURCE = ~pl.col("state").is_in(["deleted", "excluded"])
+QUARANTINED = pl.col("state").is_in(["quarantined", "hidden"])
+
+
+class Registry:
+    """One collection as it stood at `cursor`. It reads today's tables, never Delta's old versions."""
+
+    def __init__(self, store: Store, collection: str, cursor: Cursor) -> None:
+        self._store, self._collection, self.cursor = store, collection, cursor
+        self._tenant = store.settings.collections[collection].tenant
+        self.decisions: list[Decision] = store.decisions[collection].current(until=cursor.decisions)
+        self.revocations = Revocations(self.decisions)
+
+    @classmethod
+    def newest(cls, store: Store, collection: str, now: datetime) -> "Registry":
+        heads = {source: store.registry(source).head() for source in store.settings.sources_of(collection)}
+        return cls(store, collection, Cursor(heads, store.decisions[collection].head(), now))
+
+    def history(self, since: Cursor | None = None) -> pl.LazyFrame:
+        """Every row, or those that `since` has not seen."""
+        parts = [
+            self._store.versions[self._tenant, source].scan(since.sources.get(source, 0) if since else 0, head)
+            for source, head in self.cursor.sources.items()
+        ]
+        return pl.concat(parts) if parts else pl.LazyFrame(schema=self._store.versions.schema)
+
+    def objects(self, *where: pl.Expr) -> pl.LazyFrame:
+        """The current row of each source object that meets the conditions."""
+        rows = self.history()
+        newest = rows.group_by("source_object_id").agg(pl.col("seq").max())
+        return (rows.filter(*where) if where else rows).join(newest, on=["source_object_id", "seq"], how="semi")
+
+    def read(self, *where: pl.Expr) -> list[Registration]:
+        return from_frame(Registration, self.objects(*where).sort("source", "path", "seq").collect())
+
+    def documents(self, document_ids: Iterable[str] | None = None) -> dict[str, list[Registration]]:
+        """The source objects of each of these documents, or of all."""
+        grouped: dict[str, list[Registration]] = defaultdict(list)
+        for row in self.read(*([] if document_ids is None else [among("document_id", set(document_ids))])):
+            grouped[row.document_id].append(row)
+        return grouped
+
+    def served(self, document_ids: Iterable[str] | None = None) -> tuple[dict[str, Entry], dict[str, str]]:
+        """The entries in force, and for each document whose versions have no clear order, the files in question."""
+        entries, unclear = {}, {}
+        for document_id, rows in self.documents(document_ids).items():
+            try:
+                if entry := in_force(rows, self.revocations, self.cursor.at):
+                    entries[document_id] = entry
+            except UnclearOrder as files:
+                unclear[document_id] = str(files)
+        return entries, unclear
+
+    def touched_since(self, since: Cursor) -> set[str]:
+        """The documents that may be served differently than at `since`: by a new row, a decision or a date."""
+        moved = self.history(since).select("source_object_id").collect().to_series()
+        passed = pl.element().is_between(since.at, self.cursor.at, closed="right")
+        touched = among("source_object_id", moved) | pl.col("turns").list.eval(passed).list.any()
+        found = set(self.history().filter(touched).select("document_id").collect().to_series())
+        return found | self.decided_since(since)
+
+    def decided_since(self, since: Cursor) -> set[str]:
+        """The documents that a decision newer than `since` binds to."""
+        recent = [d for d in self.decisions if d.seq > since.decisions and d.document_id]
+        if not recent:
+            return set()
+        bound = among("raw_digest", {d.raw_digest for d in recent if d.raw_digest})
+        for decision in recent:
+            bound |= (pl.col("source") == pl.lit(decision.source)) & (pl.col("path") == pl.lit(decision.path))
+        found = self.history().filter(bound).select("document_id").collect().to_series()
+        return {*found, *(d.document_id for d in recent if d.document_id)}
+
+    def next_turn(self) -> datetime | None:
+        """The first moment after the cursor at which a date changes what is in force."""
+        turns = self.objects(pl.col("turns").list.len() > 0).select(pl.col("turns").explode()).collect().to_series()
+        return min((turn for turn in turns if turn > self.cursor.at), default=None)
+
+    def approved(self, finding: str) -> bool:
+        return any(d.kind == "approve" and d.subject == finding and not d.lifted for d in self.decisions)
+
+
+def servable(rows: Iterable[Registration]) -> list[Entry]:
+    """One entry for each representation of these rows that is in force or may come into force."""
+    entries = {
+        version.representation_id: Entry.of(row, version)
+        for row in rows
+        if row.state in ("live", "quarantined")
+        for version in (row.version, row.standby)
+        if version and version.metadata.status == "approved"
+    }
+    return list(entries.values())

@@ -1,0 +1,230 @@
+"""One append-only Delta table. Every write is a compare-and-swap against the version that was read."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+import polars as pl
+from deltalake import CommitProperties, DeltaTable, WriterProperties, write_deltalake
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.records import Record
+from knowledge_pipeline.store.frames import from_frame, schema_of, to_frame
+from knowledge_pipeline.store.objects import Objects
+
+R = TypeVar("R", bound=Record)
+
+_COMMIT_ATTEMPTS = 100
+_COMPACT_AT_FILES = 24
+_SMALL_FILE_BYTES = 4 << 20
+# Statistics on other columns would copy users' text into the log, where no purge reaches it.
+_PROPERTIES = {"delta.dataSkippingStatsColumns": "seq", "delta.checkpointInterval": "20"}
+# Small row groups let a look-up by key read little besides the key column.
+_WRITER = WriterProperties(compression="ZSTD", compression_level=1, max_row_group_size=2048)
+
+
+class Table(Generic[R]):
+    """`key` names the columns that identify a row's subject.
+
+    In a `log`, a key's newest row is its current state. Otherwise a key is written once, and if `content`
+    names a column, a second write must agree with the first in it.
+    """
+
+    def __init__(
+        self,
+        objects: Objects,
+        name: str,
+        record: type[R],
+        *,
+        partition_by: tuple[str, ...],
+        key: tuple[str, ...],
+        log: bool = False,
+        content: str | None = None,
+    ) -> None:
+        self.name, self.record, self.partition_by, self.key = name, record, partition_by, key
+        self.log, self.content = log, content
+        self.uri = objects.uri(f"tables/{name}")
+        self.schema = pl.Schema({**dict.fromkeys(partition_by, pl.String()), **schema_of(record)})
+        self._objects = objects
+        self._delta: DeltaTable | None = None
+        self._listing: tuple[int, pl.DataFrame] | None = None
+        self._guard = threading.RLock()
+
+    def __getitem__(self, values: str | tuple[str, ...]) -> "Partition[R]":
+        return Partition(self, (values,) if isinstance(values, str) else values)
+
+    def open(self) -> DeltaTable | None:
+        """The newest version, or None before the first write."""
+        with self._guard:
+            if self._delta and self._logged(self._delta.version()):
+                if self._logged(self._delta.version() + 1):
+                    self._delta.update_incremental()
+                return self._delta
+            self._delta = self._listing = None
+            try:
+                self._delta = DeltaTable(self.uri, storage_options=self._objects.storage_options)
+            except TableNotFoundError:
+                return None
+            return self._delta
+
+    def _logged(self, version: int) -> bool:
+        return self._objects.exists(f"tables/{self.name}/_delta_log/{version:020}.json")
+
+    def version(self) -> int:
+        delta = self.open()
+        return delta.version() if delta else -1
+
+    def partitions(self) -> list["Partition[R]"]:
+        columns = [f"partition.{name}" for name in self.partition_by]
+        files = self.files()
+        return [self[values] for values in files.select(columns).unique().sort(columns).rows()] if len(files) else []
+
+    def files(self) -> pl.DataFrame:
+        with self._guard:
+            if not (delta := self.open()):
+                return pl.DataFrame()
+            if not self._listing or self._listing[0] != delta.version():
+                self._listing = delta.version(), pl.DataFrame(delta.get_add_actions(flatten=True))
+            return self._listing[1]
+
+    def scan_files(self, paths: list[str]) -> pl.LazyFrame:
+        return pl.scan_parquet(
+            [f"{self.uri}/{path}" for path in paths],
+            schema={name: dtype for name, dtype in self.schema.items() if name not in self.partition_by},
+            hive_partitioning=False,
+            glob=False,
+            storage_options=self._objects.storage_options,
+        )
+
+    def commit(self, produce: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+        """Appends what `produce` returns. If anyone commits in between, `produce` runs again on the newer table."""
+        with self._guard:
+            for attempt in range(_COMMIT_ATTEMPTS):
+                version = (self.open() or self._create()).version()
+                frame = produce().with_columns(seq=pl.lit(version + 1, pl.Int64))
+                if frame.is_empty():
+                    return frame
+                assert self._delta
+                try:
+                    if self._delta.version() == version:
+                        write_deltalake(
+                            self._delta,
+                            frame.select(self.schema.names()),
+                            mode="append",
+                            writer_properties=_WRITER,
+                            commit_properties=CommitProperties(max_commit_retries=0),
+                        )
+                        return frame
+                except CommitFailedError:
+                    time.sleep(random.uniform(0, 0.005 * (attempt + 1)))
+        raise PipelineError(f"Other writers keep changing the table {self.name}. Nothing is lost: run again.")
+
+    def compact(self, *, force: bool = False) -> None:
+        """Merges small files once they pile up. Replaced files stay for an hour, for readers that listed them."""
+        files = self.files()
+        small = len(files.filter(pl.col("size_bytes") < _SMALL_FILE_BYTES // 2)) if len(files) else 0
+        if small - len(self.partitions()) < (1 if force else _COMPACT_AT_FILES):
+            return
+        with self._guard:
+            assert self._delta
+            try:
+                self._delta.optimize.compact(target_size=_SMALL_FILE_BYTES, writer_properties=_WRITER)
+            except CommitFailedError:
+                return  # another process has just done it
+            self._delta.vacuum(retention_hours=1, dry_run=False, enforce_retention_duration=False, full=force)
+
+    def _create(self) -> DeltaTable:
+        try:
+            write_deltalake(
+                self.uri,
+                pl.DataFrame(schema=self.schema),
+                partition_by=list(self.partition_by),
+                mode="ignore",
+                configuration=_PROPERTIES,
+                storage_options=self._objects.storage_options,
+                commit_properties=CommitProperties(max_commit_retries=0),
+            )
+        except DeltaError:
+            if not self.open():  # else another process created it first
+                raise
+        delta = self.open()
+        assert delta
+        return delta
+
+
+class Partition(Generic[R]):
+    """The rows of a table that belong to one source, tenant or collection."""
+
+    def __init__(self, table: Table[R], values: tuple[str, ...]) -> None:
+        self.table = table
+        self.values = dict(zip(table.partition_by, values, strict=True))
+        self._literals = {name: pl.lit(value) for name, value in self.values.items()}
+
+    def _files(self) -> pl.DataFrame:
+        files = self.table.files()
+        return files.filter(**{f"partition.{name}": v for name, v in self.values.items()}) if len(files) else files
+
+    def head(self) -> int:
+        """The `seq` of the newest row, or 0. It reads the log alone, and compaction leaves it as it is."""
+        files = self._files()
+        return max(files["max.seq"]) if len(files) else 0
+
+    def count(self) -> int:
+        files = self._files()
+        return sum(files["num_records"]) if len(files) else 0
+
+    def scan(self, after: int = 0, until: int | None = None) -> pl.LazyFrame:
+        files = self._files()
+        paths = files.filter(pl.col("max.seq") > after)["path"].to_list() if len(files) else []
+        if not paths:
+            return pl.LazyFrame(schema=self.table.schema)
+        rows = self.table.scan_files(paths).with_columns(**self._literals)
+        rows = rows.filter(pl.col("seq") > after) if after else rows
+        return rows if until is None else rows.filter(pl.col("seq") <= until)
+
+    def latest(self, *on_key: pl.Expr, after: int = 0, until: int | None = None) -> pl.LazyFrame:
+        """The newest row of each key. `on_key` may test only columns that never change for a key."""
+        rows = self.scan(after, until)
+        rows = rows.filter(*on_key) if on_key else rows
+        return rows.filter(pl.col("seq") == pl.col("seq").max().over(self.table.key)) if self.table.log else rows
+
+    def read(self, rows: pl.LazyFrame) -> list[R]:
+        return from_frame(self.table.record, rows.collect())
+
+    def current(self, *on_key: pl.Expr, after: int = 0, until: int | None = None) -> list[R]:
+        """`latest`, as records, oldest first."""
+        return self.read(self.latest(*on_key, after=after, until=until).sort("seq", maintain_order=True))
+
+    def commit(self, produce: Callable[[], Sequence[R]]) -> list[R]:
+        """Appends rows that depend on what the table holds, and returns them with their `seq`."""
+        return from_frame(self.table.record, self.table.commit(lambda: self._frame(produce())))
+
+    def append(self, rows: Sequence[R]) -> int:
+        """Appends rows, without those whose key is written already, and returns how many were new."""
+        if not rows:
+            return 0
+        frame = self._frame(rows)
+        return len(self.table.commit(lambda: frame if self.table.log else self._unwritten(frame)))
+
+    def _frame(self, rows: Sequence[R]) -> pl.DataFrame:
+        return to_frame(self.table.record, rows).with_columns(**self._literals)
+
+    def _unwritten(self, frame: pl.DataFrame) -> pl.DataFrame:
+        key = list(self.table.key)
+        compared = [*key, self.table.content] if self.table.content else key
+        stored = self.scan().filter(among(key[0], frame[key[0]])).select(compared).collect()
+        clashes = frame.join(stored, on=key, how="semi").join(stored, on=compared, how="anti")
+        if len(clashes):
+            raise PipelineError(
+                f"{self.table.name} already holds {clashes[key[0]][0]} with other content: a stage gave two results "
+                "for one input. Nothing was overwritten. Please report this, with the document."
+            )
+        return frame.join(stored, on=key, how="anti", maintain_order="left").unique(key, maintain_order=True)
+
+
+def among(column: str, values: "pl.Series | Sequence[str] | set[str] | frozenset[str]") -> pl.Expr:
+    listed = values if isinstance(values, pl.Series) else pl.Series(list(values), dtype=pl.String)
+    return pl.col(column).is_in(listed.implode())

@@ -1,0 +1,86 @@
+"""What one run of the pipeline carries from stage to stage."""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from knowledge_pipeline.encoder.base import Encoder
+from knowledge_pipeline.encoder.select import configured_encoder, known_card
+from knowledge_pipeline.engines.base import Engine
+from knowledge_pipeline.engines.select import open_engine
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.releases import Contracts, Generation
+from knowledge_pipeline.settings import Settings
+from knowledge_pipeline.store.catalog import Store
+from knowledge_pipeline.store.generations import Generations
+
+CHUNKER_REVISION = 1  # raise it when `stages.chunk` cuts differently
+
+Advance = Callable[[int], None]
+Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
+"""Called with a label and a total, around a piece of long work."""
+
+
+@contextmanager
+def no_progress(label: str, total: int | None) -> Iterator[Advance]:
+    yield lambda steps: None
+
+
+@dataclass(frozen=True)
+class Run:
+    store: Store
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    now: datetime = field(default_factory=utc_now)
+    full: bool = False  # trusts no file date and no mark, and reads the whole index back
+    progress: Progress = no_progress
+    work: Counter[str] = field(default_factory=Counter)
+    _engines: dict[str, Engine] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Settings:
+        return self.store.settings
+
+    def engine(self, collection: str) -> Engine:
+        if collection not in self._engines:
+            self._engines[collection] = open_engine(self.store, collection)
+        return self._engines[collection]
+
+    def generations(self, collection: str) -> Generations:
+        return Generations(self.store, collection)
+
+    def active(self, collection: str) -> Generation | None:
+        """The generation that the pointer names or, if the pointer is lost, the one that was last published."""
+        generations = self.generations(collection)
+        name = self.engine(collection).active()
+        if name is None and (release := generations.last_published()):
+            name = release.generation
+        return generations.get(name) if name else None
+
+    def encoder(self) -> Encoder:
+        if known_card(self.settings):
+            return configured_encoder(self.settings)
+        with self.progress(f"Preparing {self.settings.encoder.model} (once for each model)", None):
+            return configured_encoder(self.settings)
+
+    def contracts(self, collection: str) -> Contracts | None:
+        """What the settings ask for today. None until this machine has prepared the model, which it does not do."""
+        if not (card := known_card(self.settings)):
+            return None
+        max_tokens = min(self.settings.chunking.max_tokens, card.max_tokens)
+        return Contracts(
+            tenant=self.settings.collections[collection].tenant,
+            chunker=ids.digest(CHUNKER_REVISION, max_tokens, card.tokenizer, card.document_prompt)[:16],
+            max_tokens=max_tokens,
+            model=card,
+            index=self.engine(collection).contract,
+        )
+
+    def prepared_contracts(self, collection: str) -> Contracts:
+        self.encoder()
+        contracts = self.contracts(collection)
+        assert contracts
+        return contracts
