@@ -1,0 +1,67 @@
+"""The export against sentence-transformers, which defines the model."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from knowledge_pipeline.encoder.cache import ensure_export
+from knowledge_pipeline.encoder.select import configured_encoder
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.settings import DEFAULT_MODEL
+
+SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+TEXTS = ["Reset", "배기 필터는 석 달마다 교체합니다.", "Check the hose couplings for leaks, then top up. " * 18]
+
+
+def reference(model):
+    import torch
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(model, device="cpu", model_kwargs={"dtype": torch.float32})
+
+
+def test_the_default_model_agrees_with_float32(encoder):
+    export = ensure_export(DEFAULT_MODEL, None)
+    assert export.runtime == "openvino"
+    wanted = reference(export.snapshot).encode(TEXTS)
+    assert (encoder.encode_documents(TEXTS) * wanted).sum(axis=1).mean() >= 0.999
+
+
+def test_another_model_brings_its_own_pooling_prompts_and_limit(synced):
+    folder = synced.root / "model"
+    shutil.copytree(ensure_export(SMALL_MODEL, None).snapshot, folder)
+    prompts = {"prompts": {"query": "question: ", "document": "passage: "}}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
+    synced.configure(more='[encoder]\nmodel = "model"')
+    assert synced.search("money back", mode="vector")[0].path == "travel.md"  # still with the release's own model
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KP_CACHE", str(synced.root / "cache"))
+        encoder, wanted = configured_encoder(synced.run().settings), reference(str(folder))
+        assert encoder.card.max_tokens == 256
+        assert np.min((encoder.encode_queries(TEXTS) * wanted.encode_query(TEXTS)).sum(axis=1)) >= 0.998
+        assert np.min((encoder.encode_documents(TEXTS) * wanted.encode_document(TEXTS)).sum(axis=1)) >= 0.998
+        assert synced.sync().work == {"parsed": 0, "embedded": 3}
+        assert synced.search("money back", mode="vector")[0].path == "travel.md"
+
+
+def test_syncing_and_searching_never_import_torch(synced):
+    synced.write("new.md", "Niobium is in stock.")
+    program = (
+        "import sys; from tests.project import *\n"
+        "assert sync(Run(Store(load_settings(sys.argv[1]))), ['main']).work['embedded'] == 1\n"
+        "assert KnowledgeBase.open(sys.argv[1]).search('niobium').hits[0].path == 'new.md'\n"
+        "assert 'torch' not in sys.modules and 'openvino' in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program, synced.config], check=True)
+
+
+def test_a_folder_that_is_no_model_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("KP_CACHE", str(tmp_path / "cache"))
+    (folder := tmp_path / "empty").mkdir()
+    with pytest.raises(PipelineError, match="empty cannot be loaded"):
+        ensure_export(str(folder), None)

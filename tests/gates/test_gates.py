@@ -1,0 +1,125 @@
+"""Each gate blocks a real fault, and the release before it keeps serving."""
+
+import json
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from knowledge_pipeline.gates.inspection import Inspection
+from knowledge_pipeline.gates.judge import judge
+from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.errors import ReleaseRefused, UsageError
+from knowledge_pipeline.model.rows import Batch
+from knowledge_pipeline.operations.plan import INGEST
+from knowledge_pipeline.operations.publish import publish
+from knowledge_pipeline.stages.capture import capture
+from knowledge_pipeline.stages.index.stage import INDEX, candidate
+from tests.project import ALARMS, HR_RULE, SALARY, TRAVEL
+
+
+def ingest(run):
+    capture(run, "docs")
+    for stage in INGEST:
+        stage.run(run, "docs")
+
+
+def plant(project, monkeypatch, fault):
+    """Has the engine store something other than what it is given."""
+    engine = type(project.run().engine("main"))
+    build = engine.build
+    monkeypatch.setattr(engine, "build", lambda self, meta, given, *rest: build(self, meta, map(fault, given), *rest))
+
+
+def assert_blocked_by(project, gate, offender):
+    summary = project.sync()
+    outcome = summary.collections["main"]
+    assert [name for name, status in outcome.gates.items() if status == "failed"] == [gate]
+    assert (outcome.published, outcome.active) == (False, "g000001")
+    (blocked,) = summary.status["main"].blocked
+    assert offender in {found.subject for found in blocked.offenders}
+    with pytest.raises(ReleaseRefused, match=gate):
+        publish(project.run(), "main")
+
+
+def test_completeness_blocks_a_dropped_row(synced, monkeypatch):
+    synced.write("manuals/alarms.md", ALARMS + "\nAnd log it.\n")
+    with monkeypatch.context() as patch:
+        plant(synced, patch, lambda given: Batch(given.rows[1:], given.vectors[1:]))
+        assert_blocked_by(synced, "completeness", "manuals/alarms.md")
+    assert synced.sync(full=True).collections["main"].published
+
+
+def test_completeness_blocks_a_wave_of_quarantines_until_approved(synced):
+    for n in range(4):
+        synced.write(f"broken{n}.txt", bytes(range(256)) * (n + 4))
+    synced.write("new.md", "Tantalum is in stock.")
+    assert_blocked_by(synced, "completeness", "broken0.txt")
+    with pytest.raises(UsageError, match="reason"):
+        synced.approve(reason="")
+    synced.approve()
+    assert synced.sync().collections["main"].published
+    assert synced.search("tantalum")
+
+
+def test_structure_blocks_garbled_text(synced):
+    synced.write("scan.txt", "\ufffd\ufffd\ufffd r\ufffdport \ufffd\ufffd\ufffd\ufffd " * 5)
+    assert_blocked_by(synced, "structure", "scan.txt")
+
+
+def test_structure_runs_the_users_own_expectations(synced):
+    expectation = {"type": "expect_column_values_to_not_match_regex", "kwargs": {"column": "text", "regex": "DRAFT"}}
+    (synced.root / "suite.json").write_text(json.dumps({"expectations": [expectation]}))
+    synced.configure(collection='gates.expectations = "suite.json"')
+    synced.write("new.md", "DRAFT: do not rely on this.")
+    assert_blocked_by(synced, "structure", "new.md")
+
+
+def test_acl_parity_blocks_widened_rows_and_cannot_be_overridden(synced, monkeypatch):
+    synced.configure(source=HR_RULE)
+    synced.write("hr/salary.md", SALARY)
+    plant(synced, monkeypatch, lambda given: given._replace(rows=[replace(r, allow=("everyone",)) for r in given.rows]))
+    assert_blocked_by(synced, "acl_parity", "hr/salary.md")
+    with pytest.raises(UsageError, match="cannot be approved"):
+        synced.approve()
+    assert not synced.search("zirconium")
+
+
+def test_retrieval_blocks_a_lost_answer_while_restrictions_go_live(synced):
+    gold = {"query": "how do I recover from E204", "relevant": ["manuals/alarms.md"], "quote": "isolation valve"}
+    (synced.root / "gold.jsonl").write_text(json.dumps(gold))
+    synced.configure(collection='gold = "gold.jsonl"')
+    synced.write("manuals/alarms.md", "# Alarms\n\nThis page is being rewritten.\n")
+    assert_blocked_by(synced, "retrieval", "manuals/alarms.md")
+
+    synced.remove("travel.md")
+    synced.sync()
+    assert [row.text for row in synced.rows()] == ["Close the isolation valve.", "Top up the coolant reservoir."]
+    synced.approve(reason="the rewrite is meant")
+    assert synced.sync().collections["main"].published
+    assert not synced.search("valve")
+
+
+def test_freshness_blocks_a_candidate_that_leaves_out_overdue_changes(synced, monkeypatch):
+    synced.write("travel.md", TRAVEL + "\nFirst edit.\n")
+    ingest(run := synced.run())
+    INDEX.run(run, "main")
+    synced.write("travel.md", TRAVEL + "\nSecond edit.\n")
+    ingest(synced.run())
+    assert judge(Inspection(run, "main", candidate(run, "main")), "freshness").status == "passed"
+    monkeypatch.setattr("knowledge_pipeline.gates.freshness.utc_now", lambda: utc_now() + timedelta(hours=1))
+    verdict = judge(Inspection(run, "main", candidate(run, "main")), "freshness")
+    assert (verdict.status, verdict.offenders[0].subject) == ("failed", "travel.md")
+    with pytest.raises(ReleaseRefused, match="freshness failed"):
+        publish(run, "main")
+
+
+def test_publish_demands_a_verdict_from_every_gate(synced):
+    synced.write("new.md", "Unjudged.")
+    ingest(run := synced.run())
+    INDEX.run(run, "main")
+    judge(Inspection(run, "main", candidate(run, "main")), "completeness")
+    with pytest.raises(ReleaseRefused, match="no verdict from structure, acl_parity, retrieval, freshness"):
+        publish(run, "main")
+    assert run.engine("main").active() == "g000001"
+    assert synced.sync().collections["main"].generation == "g000002"

@@ -1,0 +1,66 @@
+"""Markdown, MDX and plain text."""
+
+import pytest
+
+from knowledge_pipeline.model.errors import ParseError
+from knowledge_pipeline.stages.parse.worker import parse_bytes
+
+
+def read(text, format="markdown"):
+    return [(e.kind, e.text, e.place.lines) for e in parse_bytes(text.encode(), format).elements]
+
+
+def test_markdown_becomes_typed_elements_with_their_lines():
+    page = "---\ntitle: 'Guide'\ntags: a, b\nid: x\n---\n# Top {#top}\n\nSee [**this**](http://x) `a_b`.\n\n1. one\n   - two\n\n"
+    page += "```sh\nls\n```\n\n| k | v |\n|---|---|\n| 1 | 2 | 3 |\n"
+    assert read(page) == [
+        ("heading", "Top", (6, 6)),
+        ("paragraph", "See this a_b.", (8, 8)),
+        ("list_item", "1. one", (10, 10)),
+        ("list_item", "- two", (11, 11)),
+        ("code", "ls", (14, 14)),
+        ("table", "k | v\n1 | 2 | 3", (17, 19)),
+    ]
+    parsed = parse_bytes(page.encode(), "markdown")
+    assert (parsed.title, parsed.tags) == ("Guide", ("a", "b"))
+
+
+def test_unseen_markup_is_dropped_and_placeholders_stay():
+    page = "<!-- secret -->\n\nUse <index-name> or List<String><br>now<!-- hush -->.\n\n<div>In &amp; out</div>\n\n{% include x %}"
+    assert [text for _, text, _ in read(page)] == ["Use <index-name> or List<String>\nnow.", "In & out"]
+
+
+def test_a_rule_at_the_top_is_not_front_matter():
+    assert [text for _, text, _ in read("---\n\nFirst words\n\n---\n\nMore")] == ["First words", "More"]
+
+
+def test_mdx_keeps_what_components_hold():
+    page = "import Tabs from '@theme/Tabs';\n\n<Tabs>\n  <Tab value=\"a\">\n\n    Inside **it**{/* no */}\n\n  </Tab>\n</Tabs>\n"
+    assert read(page, "mdx") == [("paragraph", "Inside it", (6, 6))]
+
+
+def test_element_ids_survive_an_insertion_and_tell_repeats_apart():
+    before, after = (parse_bytes(text, "markdown").elements for text in (b"# A\n\nx\n\nx", b"new\n\n# A\n\nx\n\nx"))
+    assert [e.id for e in after[1:]] == [e.id for e in before]
+    assert len({e.id for e in before}) == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp949"])
+@pytest.mark.parametrize("text", ["장비는 매주 점검합니다.\r\n\r\n필터를 교체합니다.", "점검\r\n\r\n끝"])
+def test_f4_korean_reads_the_same_in_each_encoding(encoding, text):
+    assert [e.text for e in parse_bytes(text.encode(encoding), "text").elements] == text.split("\r\n\r\n")
+
+
+@pytest.mark.parametrize("text", ["Don’t use the café’s “old” menu.", "5 °C ± 2"])
+def test_windows_text_is_not_taken_for_korean(text):
+    assert parse_bytes(text.encode("cp1252"), "text").elements[0].text == text
+
+
+@pytest.mark.parametrize("text", ["┌──┬──┐\n│é │→ │\n└──┴──┘", "★☆♠♣ ~!@#$%^&*() ①②③", "a\x00b \x1b[31m한"])
+def test_odd_but_valid_utf8_is_read_as_utf8(text):
+    assert parse_bytes(text.encode(), "text").elements[0].text == text.replace("\x00", "").replace("\x1b", "")
+
+
+def test_nesting_past_the_limit_is_refused():
+    with pytest.raises(ParseError, match="nests deeper"):
+        parse_bytes(b">" * 500 + b" deep", "markdown")
