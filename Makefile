@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEMO := .demo
 
-.PHONY: demo test check dev bench lock clean
+.PHONY: demo test check dev services bench lock clean
 
 demo: $(INSTALLED)  ## The main job on the example corpus
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh $(DEMO)
@@ -21,6 +21,9 @@ dev: $(INSTALLED)  ## The Dagster UI and daemon on the demo project, or on KP_CO
 	@test -n "$(KP_CONFIG)" -o -d $(DEMO) || $(MAKE) demo
 	KP_CONFIG="$(or $(KP_CONFIG),$(CURDIR)/$(DEMO)/knowledge.toml)" DAGSTER_HOME="$(CURDIR)/dagster_home" \
 		$(BIN)/dagster dev -w workspace.yaml
+
+services: $(INSTALLED)  ## OpenSearch and an S3 server on loopback, until Ctrl-C
+	$(BIN)/python -m tools.services
 
 bench: $(INSTALLED)  ## Benchmarks; see docs/benchmarks.md
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -3,13 +3,21 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from knowledge_pipeline import KnowledgeBase
 from knowledge_pipeline.defs.sync import sync
+from knowledge_pipeline.gates.inspection import Inspection
+from knowledge_pipeline.gates.judge import judge, unjudged
 from knowledge_pipeline.operations import decisions
+from knowledge_pipeline.operations.plan import INGEST, RELEASE
 from knowledge_pipeline.operations.status import collection_status
 from knowledge_pipeline.settings import load_settings
+from knowledge_pipeline.stages.capture import capture
+from knowledge_pipeline.stages.index.stage import candidate
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.workers.run import Run
 
@@ -22,8 +30,41 @@ TRAVEL = "# Travel\n\nReceipts are repaid within thirty days.\n"
 SALARY = "# Salary\n\nThe band for senior engineers is called zirconium.\n"
 
 
+def ingest(run, source="docs", after_identify=None):
+    capture(run, source)
+    for stage in INGEST:
+        stage.run(run, source)
+        if after_identify and stage.name == "identify":
+            after_identify(run, run.settings.sources[source].collection)
+
+
+def build_and_judge(run, collection="main"):
+    for stage in RELEASE:
+        stage.run(run, collection)
+    if waiting := candidate(run, collection):
+        seen = Inspection(run, collection, waiting)
+        for gate in unjudged(run, collection, waiting):
+            judge(seen, gate)
+
+
+class PlainJobs(nullcontext):
+    """Calls what the Dagster jobs call. Recording two runs takes longer than all the work of a small sync."""
+
+    def __init__(self, run, after_identify):
+        super().__init__(self)
+        self._jobs = {
+            "ingest": partial(ingest, run, after_identify=after_identify),
+            "release": partial(build_and_judge, run),
+        }
+
+    def execute(self, job, partition):
+        self._jobs[job](partition)
+
+
 class Project:
     """One collection, `main`, with one source, `docs`."""
+
+    through_dagster = False
 
     def __init__(self, root, **top):
         self.root, self.docs, self.config = root, root / "docs", root / "knowledge.toml"
@@ -59,7 +100,8 @@ class Project:
 
     def sync(self, *, release=True, errors=False, **options):
         run = self.run(**options)
-        summary = sync(run, list(run.settings.collections), release=release)
+        with nullcontext() if self.through_dagster else patch("knowledge_pipeline.defs.in_process.Jobs", PlainJobs):
+            summary = sync(run, list(run.settings.collections), release=release)
         assert bool(summary.errors) == errors, summary.errors
         return summary
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from knowledge_pipeline.cli import decide, init, options, search, status, sync, ui
+from knowledge_pipeline.cli import decide, duplicates, init, options, releases, search, serve, status, sync, ui
 
 app = typer.Typer(
     help="Keep a search index true to its documents.",
@@ -14,5 +14,6 @@ app = typer.Typer(
 )
 app.callback()(options.root)
 
-for command in (init.init, sync.plan, sync.sync, search.search, status.status, decide.approve, decide.retry, ui.ui):
-    app.command()(command)
+for module in (init, sync, search, status, releases, duplicates, decide, ui, serve):
+    for command in module.COMMANDS:
+        app.command()(command)

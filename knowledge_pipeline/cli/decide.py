@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from knowledge_pipeline.cli.options import Collection, Config, Json, Reason, open_run
+from knowledge_pipeline.cli.options import Collection, Command, Config, Json, Reason, open_run
 from knowledge_pipeline.cli.terminal import count, print_json, say, say_some
 
 Globs = Annotated[list[str] | None, typer.Argument(metavar="[GLOB]...", help="Only the documents at these paths.")]
@@ -49,3 +49,6 @@ def retry(
         return
     say(f"The next sync parses {count(len(paths), 'file')} again." if paths else "No quarantined file matches.")
     say_some(paths, 10)
+
+
+COMMANDS: list[Command] = [approve, retry]

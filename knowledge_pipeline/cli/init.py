@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from knowledge_pipeline.cli.options import Config
+from knowledge_pipeline.cli.options import Command, Config
 from knowledge_pipeline.cli.terminal import say
 from knowledge_pipeline.model.errors import UsageError
 
@@ -56,3 +56,6 @@ def init(
     file.write_text(_TEMPLATE.format(name=name, uri=json.dumps(uri, ensure_ascii=False)), encoding="utf-8")
     say(f"Wrote {file}. It lets everyone read {folder}; edit `allow` to restrict that.")
     say("Next: ", ("kp sync", "bold"), ", then ", ('kp search "your question"', "bold"))
+
+
+COMMANDS: list[Command] = [init]

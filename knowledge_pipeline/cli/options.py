@@ -1,6 +1,7 @@
 """Options that commands share, and opening the project that they name."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ import typer
 if TYPE_CHECKING:
     from knowledge_pipeline.workers.run import Run
 
+Command = Callable[..., None]
 Config = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="FILE", help="Default: $KP_CONFIG, else ./knowledge.toml.")
 ]

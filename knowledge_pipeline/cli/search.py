@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from knowledge_pipeline.cli.options import Collection, Config, Json
+from knowledge_pipeline.cli.options import Collection, Command, Config, Json
 from knowledge_pipeline.cli.terminal import print_json, say
 
 
@@ -49,3 +49,6 @@ def search(
             )
     if not results.hits:
         say(f"Nothing found for {', '.join(principals or ['everyone'])} in {results.generation}.")
+
+
+COMMANDS: list[Command] = [search]

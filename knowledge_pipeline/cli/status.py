@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from knowledge_pipeline.cli.options import Collection, Config, Json, chosen, open_run
+from knowledge_pipeline.cli.options import Collection, Command, Config, Json, chosen, open_run
 from knowledge_pipeline.cli.terminal import STATUS_COLOURS, count, print_json, say, say_some
 
 if TYPE_CHECKING:
@@ -69,3 +69,6 @@ def show_attention(state: "CollectionStatus", most: int | None) -> None:
         say(("Held: ", "yellow"), reason)
         say_some([finding.path or "" for finding in group], most)
         say("  ", advice)
+
+
+COMMANDS: list[Command] = [status]

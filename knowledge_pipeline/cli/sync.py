@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from knowledge_pipeline.cli.options import Collection, Config, Json, chosen, open_run
+from knowledge_pipeline.cli.options import Collection, Command, Config, Json, chosen, open_run
 from knowledge_pipeline.cli.status import show_attention, show_gates
 from knowledge_pipeline.cli.terminal import count, print_json, printable, say, say_some
 
@@ -95,3 +95,6 @@ def sync(
     for error in summary.errors:
         typer.echo(f"error: {printable(error)}", err=True)
     raise typer.Exit(1 if summary.errors else 3 if any(s.needs_person for s in summary.status.values()) else 0)
+
+
+COMMANDS: list[Command] = [plan, sync]

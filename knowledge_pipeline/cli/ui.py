@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from knowledge_pipeline.cli.options import Config
+from knowledge_pipeline.cli.options import Command, Config
 
 
 def ui(config: Config = None, port: Annotated[int, typer.Option(help="On 127.0.0.1.")] = 3000) -> None:
@@ -23,3 +23,6 @@ def ui(config: Config = None, port: Annotated[int, typer.Option(help="On 127.0.0
         [dagster, "dev", "-m", "knowledge_pipeline.definitions", "-h", "127.0.0.1", "-p", str(port)],
         environment,
     )
+
+
+COMMANDS: list[Command] = [ui]

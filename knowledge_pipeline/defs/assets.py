@@ -12,6 +12,7 @@ from knowledge_pipeline.stages.embed import EMBED
 from knowledge_pipeline.stages.identify.stage import IDENTIFY
 from knowledge_pipeline.stages.index.stage import INDEX
 from knowledge_pipeline.stages.parse.stage import PARSE
+from knowledge_pipeline.stages.relate.stage import RELATE
 from knowledge_pipeline.workers.run import Run
 
 _INGEST: dict[str, tuple[str, Callable[[Run, str], int]]] = {
@@ -37,7 +38,10 @@ def release_assets(
     mapping = dg.StaticPartitionMapping({name: source.collection for name, source in pipeline.settings.sources.items()})
     description = "One row is one immutable generation of a collection's index, with its manifest."
     deps = [dg.AssetDep(embeddings, partition_mapping=mapping)]
-    return [_asset(pipeline, "index_generations", description, INDEX.run, collections, deps, "release")]
+    related = "One row is one relation between two documents, with its evidence."
+    relations = _asset(pipeline, "duplicate_relations", related, RELATE.run, collections, deps, "release")
+    deps = [dg.AssetDep(relations)]
+    return [relations, _asset(pipeline, "index_generations", description, INDEX.run, collections, deps, "release")]
 
 
 def _asset(

@@ -8,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from knowledge_pipeline.model.access import Access
-from knowledge_pipeline.model.records import Decision, Registration, Version
+from knowledge_pipeline.model.decisions import Decision
+from knowledge_pipeline.model.records import Registration, Version
 from knowledge_pipeline.model.releases import Entry
 
 

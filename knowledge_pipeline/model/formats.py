@@ -26,7 +26,7 @@ FORMATS = {
 _BY_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
 
 
-def format_of(path: str) -> str | None:
+def format_of(path: str, pdf_parser: str = "fast") -> str | None:
     return _BY_SUFFIX.get(PurePosixPath(path).suffix.lower())
 
 

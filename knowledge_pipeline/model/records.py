@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.access import Access
-from knowledge_pipeline.model.canonical import Element, Place, Span
+from knowledge_pipeline.model.canonical import Place, Span
 from knowledge_pipeline.model.formats import parser_contracts
 from knowledge_pipeline.model.metadata import Metadata
 
@@ -40,41 +40,6 @@ class Snapshot(Record, frozen=True, kw_only=True):
         if not (self.raw_digest and self.format):
             return None
         return ids.parse_key(tenant, self.raw_digest, self.format, parser_contracts()[self.format])
-
-
-class CanonicalDocument(Record, frozen=True, kw_only=True):
-    """One parse of one blob."""
-
-    parse_key: str
-    raw_digest: str
-    format: str
-    parser: str
-    canonical_digest: str
-    text_digest: str  # of the words alone, whatever the format and white space
-    title: str  # the one that the file declares, if any
-    first_heading: str
-    tags: tuple[str, ...]
-    language: str
-    characters: int
-    elements: tuple[Element, ...]
-    processed_at: datetime
-    run_id: str
-
-
-class ParseFailure(Record, frozen=True, kw_only=True):
-    """The latest failed attempt at one parse."""
-
-    parse_key: str
-    raw_digest: str
-    parser: str
-    stage: str
-    error_class: str
-    message: str
-    next_action: str
-    attempts: int
-    retry_at: datetime | None  # None: terminal until a new revision, a new parser or `kp retry`
-    first_failed_at: datetime
-    failed_at: datetime
 
 
 class Version(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -180,22 +145,3 @@ class Mark(Record, frozen=True, kw_only=True):
     problem: str | None = None  # of a scan
     generation: str | None = None  # the candidate that a build left
     at: datetime
-
-
-DecisionKind = Literal["approve", "retry", "revoke"]
-
-
-class Decision(Record, frozen=True, kw_only=True):
-    """What a person decided. The newest row for a kind and subject stands."""
-
-    kind: DecisionKind
-    subject: str  # a finding, a parse key, or what is revoked
-    lifted: bool = False
-    document_id: str | None = None
-    source: str | None = None
-    path: str | None = None
-    raw_digest: str | None = None
-    principal: str | None = None
-    reason: str = ""
-    decided_by: str
-    decided_at: datetime

@@ -12,7 +12,7 @@ def decode(data: bytes) -> str:
     """Raises ValueError if the bytes are not text in one of `ENCODINGS`."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=0.9, preemptive_behaviour=False).best()
     if match is None:
         raise ValueError("not text in UTF-8, UTF-16, CP949 or Windows-1252")
     return str(match)

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.decisions import Decision, DecisionKind
 from knowledge_pipeline.model.errors import UsageError
-from knowledge_pipeline.model.records import Decision, DecisionKind
 from knowledge_pipeline.model.releases import GATES
 from knowledge_pipeline.operations.status import Finding, collection_status
 from knowledge_pipeline.settings import matches

@@ -10,9 +10,11 @@ from knowledge_pipeline.stages.embed import EMBED
 from knowledge_pipeline.stages.identify.stage import IDENTIFY
 from knowledge_pipeline.stages.index.stage import INDEX, candidate
 from knowledge_pipeline.stages.parse.stage import PARSE
+from knowledge_pipeline.stages.relate.stage import RELATE
 from knowledge_pipeline.workers.run import Run
 
 INGEST = (PARSE, IDENTIFY, CHUNK, EMBED)
+RELEASE = (RELATE, INDEX)
 
 
 class SourcePlan(NamedTuple):
@@ -37,7 +39,7 @@ def plan_source(run: Run, source: str) -> SourcePlan:
 
 def needs_build(run: Run, collection: str) -> bool:
     """Whether the release job has work: a candidate to build or to judge."""
-    if INDEX.pending(run, collection):
+    if any(stage.pending(run, collection) for stage in RELEASE):
         return True
     waiting = candidate(run, collection)
     return bool(waiting and unjudged(run, collection, waiting))

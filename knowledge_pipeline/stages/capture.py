@@ -29,6 +29,7 @@ class Listed(NamedTuple):
     item: SourceObject
     sidecars: tuple[SourceObject, ...]
     excluded: str | None
+    format: str | None = None
 
     @property
     def revision(self) -> str | None:
@@ -53,18 +54,18 @@ def scan(run: Run, name: str) -> Scan:
         listing = Listing([], (str(error),))
     problem = "; ".join(listing.problems[:3]) or None
     snapshots = run.store.snapshots[run.store.place_of(name)]
-    columns = ("path", "state", "source_revision", "reason", "observed_at")
+    columns = ("path", "state", "source_revision", "format", "reason", "observed_at")
     known = {path: rest for path, *rest in snapshots.latest().select(columns).collect().iter_rows()}
     changed = []
     for listed in _pair_and_sort_out(listing.objects, run.settings.sources[name], run.settings.parsing.max_file_mb):
-        state, revision, reason, observed_at = known.pop(listed.item.path, (None, None, None, run.now))
+        state, revision, format, reason, observed_at = known.pop(listed.item.path, (None, None, None, None, run.now))
         if listed.excluded:
             same = state == "excluded" and reason == listed.excluded
         else:
             settled = (state == "present" and not reason) or (
                 state in ("present", "unreadable") and run.now - observed_at < _RETRY_UNREADABLE_AFTER
             )
-            same = settled and revision == listed.revision and not run.full
+            same = settled and (revision, format) == (listed.revision, listed.format) and not run.full
         if not same:
             changed.append(listed)
     noted = ("absent", "suspect", "excluded") if problem else ("absent",)
@@ -111,7 +112,7 @@ def _observe(run: Run, name: str, found: Scan) -> Iterator[list[Snapshot]]:
 
 
 def _observation(row: Snapshot) -> tuple[object, ...]:
-    return row.state, row.reason, row.source_revision, row.raw_digest, row.sidecar
+    return row.state, row.reason, row.source_revision, row.format, row.raw_digest, row.sidecar
 
 
 def _snapshot(run: Run, name: str, source: Source, listed: Listed) -> Snapshot:
@@ -123,7 +124,7 @@ def _snapshot(run: Run, name: str, source: Source, listed: Listed) -> Snapshot:
         reason=listed.excluded,
         source_revision=listed.revision,
         native_id=item.native_id,
-        format=format_of(item.path),
+        format=listed.format,
         size=item.size,
         modified_at=item.modified_at,
         event_time=min(now, max(times, default=now)),
@@ -170,7 +171,7 @@ def _pair_and_sort_out(objects: list[SourceObject], settings: SourceSettings, ma
         names = [name for name in dict.fromkeys((lowered, lowered.rpartition(".")[0])) if name in sidecars]
         unused.difference_update(names)
         own = tuple(sidecar for name in names for sidecar in sidecars[name])
-        yield Listed(item, own, _why_excluded(item, settings, max_mb))
+        yield Listed(item, own, _why_excluded(item, settings, max_mb), format_of(item.path, settings.pdf_parser))
     for name in sorted(unused):
         yield from (Listed(item, (), "a sidecar without a file") for item in sidecars[name])
 

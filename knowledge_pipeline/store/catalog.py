@@ -8,20 +8,16 @@ import polars as pl
 from msgspec import Struct
 
 from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.decisions import Decision
 from knowledge_pipeline.model.errors import PipelineError, UsageError
-from knowledge_pipeline.model.records import (
-    CanonicalDocument,
-    Chunk,
-    Decision,
-    Embedding,
-    Mark,
-    ParseFailure,
-    Registration,
-    Snapshot,
-)
+from knowledge_pipeline.model.events import Event
+from knowledge_pipeline.model.parses import CanonicalDocument, ParseFailure
+from knowledge_pipeline.model.records import Chunk, Embedding, Mark, Registration, Snapshot
+from knowledge_pipeline.model.relations import Relation, Signature
 from knowledge_pipeline.model.releases import EntryChange, Generation, Release, Verdict
 from knowledge_pipeline.settings import Settings
-from knowledge_pipeline.store.objects import LocalObjects, Objects
+from knowledge_pipeline.store.s3 import S3Access
+from knowledge_pipeline.store.select import open_objects
 from knowledge_pipeline.store.table import Partition, Table
 
 FORMAT_VERSION = 1
@@ -35,9 +31,10 @@ class _Stamp(Struct):
 
 
 class Store:
-    def __init__(self, settings: Settings, objects: Objects | None = None) -> None:
+    def __init__(self, settings: Settings, s3: S3Access | None = None) -> None:
         self.settings = settings
-        self.objects = at = objects or LocalObjects(settings.resolve(settings.store))
+        self.s3 = s3 or S3Access()
+        self.objects = at = open_objects(settings, self.s3)
         self._stamp = self._read_stamp()
         self.snapshots = Table(at, "raw_snapshots", Snapshot, partition_by=_SOURCE, key=("path",), log=True)
         self.canonical = Table(
@@ -56,6 +53,11 @@ class Store:
             at, "chunks", Chunk, partition_by=_SOURCE, key=("representation_id", "chunk_id"), content="input_digest"
         )
         self.embeddings = Table(at, "embeddings", Embedding, partition_by=("tenant", "model"), key=("input_digest",))
+        self.events = Table(at, "events", Event, partition_by=_SOURCE, key=("event_id",))
+        self.signatures = Table(at, "signatures", Signature, partition_by=_TENANT, key=("text_digest",))
+        self.relations = Table(
+            at, "duplicate_relations", Relation, partition_by=_COLLECTION, key=("from_id", "to_id"), log=True
+        )
         self.generations = Table(at, "index_generations", Generation, partition_by=_COLLECTION, key=("generation",))
         self.entries = Table(
             at, "generation_entries", EntryChange, partition_by=_COLLECTION, key=("difference", "document_id")

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from knowledge_pipeline.model.errors import PipelineError
-from knowledge_pipeline.model.records import CanonicalDocument, Chunk
+from knowledge_pipeline.model.parses import CanonicalDocument
+from knowledge_pipeline.model.records import Chunk
 from knowledge_pipeline.model.releases import Contracts, Entry
 from knowledge_pipeline.model.rows import Batch, Vectors, rows_of
 from knowledge_pipeline.store.catalog import Store

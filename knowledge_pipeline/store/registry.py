@@ -6,8 +6,9 @@ from datetime import datetime
 
 import polars as pl
 
+from knowledge_pipeline.model.decisions import Decision
 from knowledge_pipeline.model.force import Revocations, UnclearOrder, in_force
-from knowledge_pipeline.model.records import Decision, Registration
+from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.releases import Cursor, Entry
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.frames import from_frame

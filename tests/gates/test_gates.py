@@ -11,17 +11,9 @@ from knowledge_pipeline.gates.judge import judge
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import ReleaseRefused, UsageError
 from knowledge_pipeline.model.rows import Batch
-from knowledge_pipeline.operations.plan import INGEST
 from knowledge_pipeline.operations.publish import publish
-from knowledge_pipeline.stages.capture import capture
 from knowledge_pipeline.stages.index.stage import INDEX, candidate
-from tests.project import ALARMS, HR_RULE, SALARY, TRAVEL
-
-
-def ingest(run):
-    capture(run, "docs")
-    for stage in INGEST:
-        stage.run(run, "docs")
+from tests.project import ALARMS, HR_RULE, SALARY, TRAVEL, ingest
 
 
 def plant(project, monkeypatch, fault):
@@ -32,6 +24,7 @@ def plant(project, monkeypatch, fault):
 
 
 def assert_blocked_by(project, gate, offender):
+    project.through_dagster = True  # so that it is the asset checks that find the fault
     summary = project.sync()
     outcome = summary.collections["main"]
     assert [name for name, status in outcome.gates.items() if status == "failed"] == [gate]

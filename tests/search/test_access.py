@@ -64,7 +64,7 @@ def test_a6_a7_an_unusable_sidecar_hides_the_document_and_its_older_version(sync
         '{"alow": []}': "'alow'",
         '{"AccessControlList": []}': "AccessControlList",
     }
-    for n, text in enumerate(sidecars):
+    for n in range(len(sidecars)):
         synced.write(f"{n}.md", SALARY)
     synced.sync()
     assert finds(synced)

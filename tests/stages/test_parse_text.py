@@ -11,7 +11,8 @@ def read(text, format="markdown"):
 
 
 def test_markdown_becomes_typed_elements_with_their_lines():
-    page = "---\ntitle: 'Guide'\ntags: a, b\nid: x\n---\n# Top {#top}\n\nSee [**this**](http://x) `a_b`.\n\n1. one\n   - two\n\n"
+    page = "---\ntitle: 'Guide'\ntags: a, b\nid: x\n---\n# Top {#top}\n\n"
+    page += "See [**this**](http://x) `a_b`.\n\n1. one\n   - two\n\n"
     page += "```sh\nls\n```\n\n| k | v |\n|---|---|\n| 1 | 2 | 3 |\n"
     assert read(page) == [
         ("heading", "Top", (6, 6)),
@@ -26,7 +27,8 @@ def test_markdown_becomes_typed_elements_with_their_lines():
 
 
 def test_unseen_markup_is_dropped_and_placeholders_stay():
-    page = "<!-- secret -->\n\nUse <index-name> or List<String><br>now<!-- hush -->.\n\n<div>In &amp; out</div>\n\n{% include x %}"
+    page = "<!-- secret -->\n\nUse <index-name> or List<String><br>now<!-- hush -->.\n\n"
+    page += "<div>In &amp; out</div>\n\n{% include x %}"
     assert [text for _, text, _ in read(page)] == ["Use <index-name> or List<String>\nnow.", "In & out"]
 
 
@@ -35,7 +37,8 @@ def test_a_rule_at_the_top_is_not_front_matter():
 
 
 def test_mdx_keeps_what_components_hold():
-    page = "import Tabs from '@theme/Tabs';\n\n<Tabs>\n  <Tab value=\"a\">\n\n    Inside **it**{/* no */}\n\n  </Tab>\n</Tabs>\n"
+    page = "import Tabs from '@theme/Tabs';\n\n"
+    page += '<Tabs>\n  <Tab value="a">\n\n    Inside **it**{/* no */}\n\n  </Tab>\n</Tabs>\n'
     assert read(page, "mdx") == [("paragraph", "Inside it", (6, 6))]
 
 

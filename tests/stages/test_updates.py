@@ -14,23 +14,7 @@ from knowledge_pipeline.stages import embed
 from tests.project import ALARMS, KP, MODES, TRAVEL, changes
 
 NO_WORK = {"parsed": 0, "embedded": 0}
-WORDS = [
-    "valve",
-    "pump",
-    "gauge",
-    "filter",
-    "wafer",
-    "chamber",
-    "shift",
-    "recipe",
-    "seal",
-    "hose",
-    "panel",
-    "sensor",
-    "manual",
-    "torque",
-    "flange",
-]
+WORDS = "valve pump gauge filter wafer chamber shift recipe seal hose panel sensor manual torque flange".split()
 
 
 def paragraphs(count, words=40, seed=0):

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from knowledge_pipeline.model import ids
-from knowledge_pipeline.model.records import CanonicalDocument, Chunk
+from knowledge_pipeline.model.parses import CanonicalDocument
+from knowledge_pipeline.model.records import Chunk
 from knowledge_pipeline.model.releases import Contracts, Entry
 from knowledge_pipeline.stages.chunk.cutting import cut
 from knowledge_pipeline.store.content import Content, by_size

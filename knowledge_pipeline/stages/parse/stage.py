@@ -11,7 +11,8 @@ from knowledge_pipeline.model.canonical import Parsed, language_of
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import ParseError
 from knowledge_pipeline.model.formats import parser_contracts
-from knowledge_pipeline.model.records import CanonicalDocument, ParseFailure, Snapshot
+from knowledge_pipeline.model.parses import CanonicalDocument, ParseFailure
+from knowledge_pipeline.model.records import Snapshot
 from knowledge_pipeline.stages.parse.worker import parse_bytes
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.pool import map_isolated

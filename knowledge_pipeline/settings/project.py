@@ -3,108 +3,28 @@
 import os
 import re
 import tomllib
-import unicodedata
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 from msgspec.inspect import DictType, StructType, Type, VarTupleType, type_info
-from wcmatch import glob
 
 from knowledge_pipeline.model.errors import UsageError, suggest
-from knowledge_pipeline.model.metadata import Fields
 from knowledge_pipeline.model.text import decode, normalize
+from knowledge_pipeline.settings.automation import AutomationSettings
+from knowledge_pipeline.settings.collections import CollectionSettings
+from knowledge_pipeline.settings.encoder import ChunkSettings, EncoderSettings
+from knowledge_pipeline.settings.opensearch import OpenSearchSettings
+from knowledge_pipeline.settings.parsing import ParseSettings
+from knowledge_pipeline.settings.releases import ReleaseSettings
+from knowledge_pipeline.settings.server import ServerSettings
+from knowledge_pipeline.settings.sources import Rule, SourceSettings
 
 CONFIG_FILE = "knowledge.toml"
-DEFAULT_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}")  # names become partition values and index names
-
-Positive = Annotated[int, Meta(gt=0)]
-Seconds = Annotated[float, Meta(ge=0)]
-Share = Annotated[float, Meta(ge=0, le=1)]
-
-
-@cache
-def _matcher(pattern: str) -> "glob.WcMatcher[str]":
-    stem = unicodedata.normalize("NFC", pattern).replace("\\", "/").removeprefix("./").strip("/")
-    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.IGNORECASE | glob.FORCEUNIX
-    # The escaped form lets a folder such as `[HR] pay` be named as it is.
-    literal = glob.escape(stem.removesuffix("/**"), unix=True)
-    return glob.compile([stem, f"{stem}/**", literal, f"{literal}/**"], flags=flags)
-
-
-def matches(path: str, patterns: Iterable[str]) -> bool:
-    """Globs are relative to the source and ignore letter case. One that names a folder matches all beneath it."""
-    return any(_matcher(pattern).match(path) for pattern in patterns)
-
-
-class Rule(Struct, frozen=True):
-    match: str
-    allow: tuple[str, ...] | None = None
-    deny: tuple[str, ...] = ()
-    title: str | None = None
-    url: str | None = None
-    owner: str | None = None
-    business_class: str | None = field(default=None, name="class")
-    tags: tuple[str, ...] = ()
-    fields: Fields = {}
-
-
-class SourceSettings(Struct, frozen=True):
-    collection: str
-    uri: str
-    allow: tuple[str, ...]
-    deny: tuple[str, ...] = ()
-    include: tuple[str, ...] = ("**",)
-    exclude: tuple[str, ...] = ()
-    rules: tuple[Rule, ...] = ()
-    require_sidecar: bool = False
-    version_pattern: str | None = None
-
-
-class ClassSettings(Struct, frozen=True):
-    critical: bool = False
-    withdraw_stale_after_hours: Seconds | None = None
-
-
-class GateSettings(Struct, frozen=True):
-    quarantine_share: Share = 0.10
-    quarantine_count: Annotated[int, Meta(ge=0)] = 3
-    retrieval_tolerance: Share = 0.05
-    freshness_minutes: Seconds = 15
-    expectations: str | None = None
-
-
-class CollectionSettings(Struct, frozen=True):
-    tenant: str = "default"
-    gold: str | None = None
-    classes: dict[str, ClassSettings] = {}
-    gates: GateSettings = GateSettings()
-
-
-class EncoderSettings(Struct, frozen=True):
-    model: str = DEFAULT_MODEL
-    revision: str | None = None
-    query_prompt: str | None = None
-    document_prompt: str | None = None
-
-
-class ChunkSettings(Struct, frozen=True):
-    max_tokens: Annotated[int, Meta(ge=32, le=8192)] = 512
-
-
-class ParseSettings(Struct, frozen=True):
-    max_file_mb: Positive = 200
-    timeout_seconds: Annotated[float, Meta(gt=0)] = 300
-
-
-class ReleaseSettings(Struct, frozen=True):
-    keep: Annotated[int, Meta(ge=2)] = 3
-    min_interval_seconds: Seconds = 0
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -115,6 +35,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     chunking: ChunkSettings = ChunkSettings()
     parsing: ParseSettings = ParseSettings()
     releases: ReleaseSettings = ReleaseSettings()
+    opensearch: OpenSearchSettings = OpenSearchSettings()
+    automation: AutomationSettings = AutomationSettings()
+    server: ServerSettings = ServerSettings()
     collections: dict[str, CollectionSettings]
     sources: dict[str, SourceSettings]
     file: str = field(default=CONFIG_FILE, name="")  # where it was loaded from; not a key of the file

@@ -1,0 +1,5 @@
+"""`kp duplicates`."""
+
+from knowledge_pipeline.cli.options import Command
+
+COMMANDS: list[Command] = []

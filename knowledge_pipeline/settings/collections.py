@@ -1,0 +1,29 @@
+"""`[collections.NAME]`."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from knowledge_pipeline.settings.search import SearchSettings
+from knowledge_pipeline.settings.types import Seconds, Share
+
+
+class ClassSettings(Struct, frozen=True):
+    critical: bool = False
+    withdraw_stale_after_hours: Seconds | None = None
+
+
+class GateSettings(Struct, frozen=True):
+    quarantine_share: Share = 0.10
+    quarantine_count: Annotated[int, Meta(ge=0)] = 3
+    retrieval_tolerance: Share = 0.05
+    freshness_minutes: Seconds = 15
+    expectations: str | None = None
+
+
+class CollectionSettings(Struct, frozen=True):
+    tenant: str = "default"
+    gold: str | None = None
+    classes: dict[str, ClassSettings] = {}
+    gates: GateSettings = GateSettings()
+    search: SearchSettings = SearchSettings()

@@ -1,0 +1,7 @@
+"""`[opensearch]`."""
+
+from msgspec import Struct
+
+
+class OpenSearchSettings(Struct, frozen=True):
+    prefix: str = "kp"

@@ -1,0 +1,7 @@
+"""`[collections.NAME.search]`."""
+
+from msgspec import Struct
+
+
+class SearchSettings(Struct, frozen=True):
+    synonyms: str | None = None

@@ -1,0 +1,1 @@
+"""Set-up for development: servers and programs that tests and the demo need."""
