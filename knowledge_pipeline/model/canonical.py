@@ -15,6 +15,10 @@ Kind = Literal["heading", "paragraph", "list_item", "code", "table", "caption", 
 
 _HANGUL = re.compile("[가-힣]")
 _LATIN = re.compile("[A-Za-z]")
+_CELL_NAME = re.compile(r"([A-Z]+)(\d+)")
+
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom, as fractions of the page as it is displayed
 
 
 class Place(Struct, frozen=True, omit_defaults=True):
@@ -22,20 +26,48 @@ class Place(Struct, frozen=True, omit_defaults=True):
 
     lines: tuple[int, int] | None = None
     blocks: tuple[int, int] | None = None  # positions in reading order, for formats without lines or pages
+    page: int | None = None
+    boxes: tuple[Box, ...] = ()  # on that page, from its top left corner
+    slide: int | None = None
+    sheet: str | None = None
+    cells: str | None = None  # on that sheet, such as "A2:D9"
+    attachment: str | None = None  # the other fields then refer to this file inside a mail
+
+    @property
+    def surface(self) -> tuple[object, ...]:
+        """Places on the same surface can be joined into one."""
+        return self.attachment, self.page, self.slide, self.sheet
 
     def through(self, last: "Place") -> "Place":
-        """The stretch from here to `last`."""
-        return replace(self, lines=_cover(self.lines, last.lines), blocks=_cover(self.blocks, last.blocks))
+        """The stretch from here to `last`, on the same surface."""
+        return replace(
+            self,
+            lines=_cover(self.lines, last.lines),
+            blocks=_cover(self.blocks, last.blocks),
+            boxes=tuple(dict.fromkeys((*self.boxes, *last.boxes))),
+            cells=_cover_cells(self.cells, last.cells),
+        )
 
     def __str__(self) -> str:
+        named = {"attachment": self.attachment, "page": self.page, "slide": self.slide, "sheet": self.sheet}
+        parts = [f"{unit} {value}" for unit, value in named.items() if value]
         for unit, extent in (("line", self.lines), ("block", self.blocks)):
             if extent:
-                return f"{unit} {extent[0]}" if extent[0] == extent[1] else f"{unit}s {extent[0]}-{extent[1]}"
-        return ""
+                parts.append(f"{unit} {extent[0]}" if extent[0] == extent[1] else f"{unit}s {extent[0]}-{extent[1]}")
+        return " ".join([*parts, self.cells] if self.cells else parts)
 
 
 def _cover(a: tuple[int, int] | None, b: tuple[int, int] | None) -> tuple[int, int] | None:
     return (min(a[0], b[0]), max(a[1], b[1])) if a and b else a or b
+
+
+def _cover_cells(a: str | None, b: str | None) -> str | None:
+    if not (a and b):
+        return a or b
+    corners = _CELL_NAME.findall(f"{a}:{b}")
+    columns = sorted((letters for letters, _ in corners), key=lambda letters: (len(letters), letters))
+    rows = sorted(int(number) for _, number in corners)
+    return ":".join(dict.fromkeys((f"{columns[0]}{rows[0]}", f"{columns[-1]}{rows[-1]}")))
 
 
 class Cell(Struct, frozen=True, array_like=True):
