@@ -2,7 +2,20 @@
 
 import typer
 
-from knowledge_pipeline.cli import decide, duplicates, init, options, releases, search, serve, status, sync, ui
+from knowledge_pipeline.cli import (
+    decide,
+    duplicates,
+    evaluate,
+    init,
+    options,
+    releases,
+    search,
+    serve,
+    status,
+    sync,
+    ui,
+    withdraw,
+)
 
 app = typer.Typer(
     help="Keep a search index true to its documents.",
@@ -14,6 +27,6 @@ app = typer.Typer(
 )
 app.callback()(options.root)
 
-for module in (init, sync, search, status, releases, duplicates, decide, ui, serve):
+for module in (init, sync, search, status, evaluate, releases, duplicates, decide, withdraw, ui, serve):
     for command in module.COMMANDS:
         app.command()(command)

@@ -7,7 +7,9 @@ import typer
 
 from knowledge_pipeline.cli.options import Collection, Command, Config, Json, Reason, open_run
 from knowledge_pipeline.cli.terminal import count, print_json, say, say_some
+from knowledge_pipeline.model.decisions import RelationKind
 
+Cause = Annotated[str, typer.Option(metavar="TEXT", help="Only those whose stated cause holds this text.")]
 Globs = Annotated[list[str] | None, typer.Argument(metavar="[GLOB]...", help="Only the documents at these paths.")]
 
 
@@ -17,6 +19,7 @@ def approve(
         list[str] | None,
         typer.Option("--kind", help="Only this kind: deletion, access, quarantine, rollback, model, or a gate's name."),
     ] = None,
+    cause: Cause = "",
     reason: Reason = "",
     config: Config = None,
     collection: Collection = None,
@@ -26,7 +29,7 @@ def approve(
     run = open_run(config)
     from knowledge_pipeline.operations import decisions
 
-    approved = decisions.approve(run, run.settings.collection(collection), globs or (), kinds or (), reason)
+    approved = decisions.approve(run, run.settings.collection(collection), globs or (), kinds or (), reason, cause)
     if json:
         print_json({"approved": approved})
         return
@@ -37,13 +40,18 @@ def approve(
 
 
 def retry(
-    globs: Globs = None, reason: Reason = "", config: Config = None, collection: Collection = None, json: Json = False
+    globs: Globs = None,
+    cause: Cause = "",
+    reason: Reason = "",
+    config: Config = None,
+    collection: Collection = None,
+    json: Json = False,
 ) -> None:
     """Have the next sync parse quarantined files again."""
     run = open_run(config)
     from knowledge_pipeline.operations import decisions
 
-    paths = decisions.retry(run, run.settings.collection(collection), globs or (), reason)
+    paths = decisions.retry(run, run.settings.collection(collection), globs or (), reason, cause)
     if json:
         print_json({"retried": paths})
         return
@@ -51,4 +59,35 @@ def retry(
     say_some(paths, 10)
 
 
-COMMANDS: list[Command] = [approve, retry]
+def relate(
+    relation: Annotated[RelationKind, typer.Argument(metavar="RELATION", case_sensitive=False)],
+    documents: Annotated[list[str], typer.Argument(metavar="DOCUMENT...", help="Paths or ids.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Take the decision back.")] = False,
+    reason: Reason = "",
+    config: Config = None,
+    collection: Collection = None,
+    json: Json = False,
+) -> None:
+    """Record how documents relate.
+
+    \b
+    same A B         A is a later state of B, and takes its document id
+    supersedes A B   B stops serving once A is in force
+    copy A B         A is a copy of B
+    translation A B  A is a translation of B
+    split A B C      A was split into B and C
+    merge A B C      A was merged from B and C
+    separate A B     they are unrelated, however alike
+    suppress A       A is left out of search
+    """
+    run = open_run(config)
+    from knowledge_pipeline.operations.relate import relate as record
+
+    rows = record(run, run.settings.collection(collection), relation, documents, reason, undo=undo)
+    if json:
+        print_json({"decisions": rows})
+    else:
+        say(f"{'Undone' if undo else 'Recorded'}: {relation} {' '.join(documents)}. The next sync carries this out.")
+
+
+COMMANDS: list[Command] = [approve, retry, relate]

@@ -16,17 +16,19 @@ def status(
     config: Config = None,
     collection: Collection = None,
     all_: Annotated[bool, typer.Option("--all", help="List every document, not the first few.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 3 if anything needs a person.")] = False,
     json: Json = False,
 ) -> None:
     """Show what serves, and what needs a person."""
     run = open_run(config)
+    from knowledge_pipeline.operations.alerts import conditions
     from knowledge_pipeline.operations.status import collection_status
 
     states = {name: collection_status(run, name) for name in chosen(run, collection)}
+    alerts = {name: conditions(run, name, state) for name, state in states.items()}
     if json:
-        print_json({"collections": states})
-        return
-    for name, state in states.items():
+        print_json({"collections": states, "alerts": alerts})
+    for name, state in () if json else states.items():
         size = f"{count(state.documents, 'document')} in {count(state.chunks, 'chunk')}"
         say(
             (name, "bold"),
@@ -46,6 +48,10 @@ def status(
             say(f"  source {source}: ", (found.problem, "red") if found.problem else change)
             say_some([f"{n:,} excluded: {reason}" for reason, n in found.excluded.items()], None if all_ else 8)
         show_attention(state, None if all_ else 10)
+        for condition, message in alerts[name].items():
+            if check or condition == "freshness":  # the others are shown above, or matter only to a monitor
+                say((f"Alert: {message}.", "yellow"))
+    raise typer.Exit(3 if check and any(alerts.values()) else 0)
 
 
 def show_gates(state: "CollectionStatus") -> None:

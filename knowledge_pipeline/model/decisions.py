@@ -1,24 +1,38 @@
-"""The rows that people write."""
+"""The rows that people write, and the alerts that they are sent."""
 
 from datetime import datetime
 from typing import Literal
 
 from knowledge_pipeline.model.records import Record
 
-DecisionKind = Literal["approve", "retry", "revoke"]
+DecisionKind = Literal["approve", "retry", "revoke", "relate", "purge", "legal_hold"]
+RelationKind = Literal["same", "supersedes", "copy", "translation", "split", "merge", "separate", "suppress"]
 
 
 class Decision(Record, frozen=True, kw_only=True):
-    """What a person decided. The newest row for a kind and subject stands."""
+    """What a person decided. The newest row for a kind and subject stands, unless it is `lifted`."""
 
     kind: DecisionKind
-    subject: str  # a finding, a parse key, or what is revoked
+    subject: str  # a finding, a parse key, or a digest of what it binds to
     lifted: bool = False
     document_id: str | None = None
+    source_object_id: str | None = None
     source: str | None = None
     path: str | None = None
     raw_digest: str | None = None
     principal: str | None = None
+    relation: RelationKind | None = None
+    other_document_id: str | None = None
+    other_source_object_id: str | None = None
     reason: str = ""
     decided_by: str
     decided_at: datetime
+
+
+class Alert(Record, frozen=True, kw_only=True):
+    """One webhook that was delivered."""
+
+    condition: str
+    firing: bool
+    message: str
+    at: datetime

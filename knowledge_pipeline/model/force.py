@@ -35,21 +35,30 @@ def started_version(row: Registration, now: datetime) -> Version | None:
 
 
 class Revocations:
-    """The standing revokes of a collection. One binds to a document's id, its path and its content."""
+    """What people have taken away. A revoke binds to a document's id, to its path and to its content."""
 
     def __init__(self, decisions: Iterable[Decision]) -> None:
-        standing = [decision for decision in decisions if decision.kind == "revoke" and not decision.lifted]
-        self.everywhere = frozenset(d.principal for d in standing if d.principal and not d.document_id)
-        self._by_binding: dict[object, list[Decision]] = {}
-        for decision in standing:
-            if decision.document_id:
-                for binding in (decision.document_id, (decision.source, decision.path), decision.raw_digest):
-                    self._by_binding.setdefault(binding, []).append(decision)
-        self._by_binding.pop(None, None)
+        self.everywhere: set[str] = set()
+        self._denied: dict[object, list[str | None]] = {}  # None stands for all principals
+        for d in decisions:
+            bindings: list[object] = []
+            if d.lifted:
+                continue
+            if d.kind == "revoke" and d.document_id:
+                bindings = [d.document_id, (d.source, d.path), d.raw_digest]
+            elif d.kind == "revoke" and d.principal:
+                self.everywhere.add(d.principal)
+            elif d.kind == "purge":
+                bindings = [(d.document_id, d.raw_digest)]
+            elif d.relation == "suppress":
+                bindings = [d.document_id]
+            for binding in bindings:
+                self._denied.setdefault(binding, []).append(d.principal)
 
     def apply(self, entry: Entry) -> Entry | None:
-        bindings = (entry.document_id, (entry.source, entry.path), entry.version.raw_digest)
-        principals = [d.principal for binding in bindings for d in self._by_binding.get(binding, ())]
+        document, content = entry.document_id, entry.version.raw_digest
+        bindings = (document, (entry.source, entry.path), content, (document, content))
+        principals = [principal for binding in bindings for principal in self._denied.get(binding, ())]
         if None in principals:
             return None
         if not principals:
@@ -66,7 +75,7 @@ def in_force(rows: Sequence[Registration], revocations: Revocations, now: dateti
     started = [(row, version) for row in rows if (version := started_version(row, now))]
     if not started:
         return None
-    row, version = _newest(started)
+    row, version = newest(started)
     ends = [moment for moment in (version.metadata.valid_to, row.withdraw_at) if moment]
     if has_ended(version, now) or any(moment <= now for moment in ends):
         return None
@@ -90,7 +99,7 @@ def restricted(entry: Entry, rows: Sequence[Registration], revocations: Revocati
     return revocations.apply(narrowed)
 
 
-def _newest(started: list[tuple[Registration, Version]]) -> tuple[Registration, Version]:
+def newest(started: list[tuple[Registration, Version]]) -> tuple[Registration, Version]:
     """Orders files by `valid_from`, then by revision label. File dates say nothing: copying changes them."""
     for key in (lambda v: v.metadata.valid_from, lambda v: _revision_order(v.metadata.revision)):
         keys: list[Any] = [key(version) for _, version in started]

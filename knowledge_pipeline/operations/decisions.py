@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
+from msgspec.structs import replace
 
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.decisions import Decision, DecisionKind
@@ -22,14 +23,21 @@ def decision(kind: DecisionKind, subject: str, reason: str, **about: Any) -> Dec
     )
 
 
-def approve(run: Run, collection: str, globs: Sequence[str], kinds: Sequence[str], reason: str) -> list[Finding]:
+def lifted(standing: Decision, reason: str) -> Decision:
+    return replace(standing, lifted=True, reason=reason, decided_by=getpass.getuser(), decided_at=utc_now())
+
+
+def approve(
+    run: Run, collection: str, globs: Sequence[str], kinds: Sequence[str], reason: str, cause: str = ""
+) -> list[Finding]:
     """Approves the open findings that match. With no glob and no kind, those that hold something up."""
     status = collection_status(run, collection)
-    findings = status.blocked + status.held + (status.quarantined if globs or "quarantine" in kinds else [])
+    findings = status.blocked + status.held + (status.quarantined if globs or cause or "quarantine" in kinds else [])
     chosen = [
         finding
         for finding in findings
         if (not kinds or finding.kind in kinds) and (not globs or (finding.path and matches(finding.path, globs)))
+        if cause.casefold() in finding.reason.casefold()
     ]
     if chosen and not any(finding.id for finding in chosen):
         raise UsageError(f"That cannot be approved: {chosen[0].reason}. {chosen[0].next_action}")
@@ -41,11 +49,11 @@ def approve(run: Run, collection: str, globs: Sequence[str], kinds: Sequence[str
     return chosen
 
 
-def retry(run: Run, collection: str, globs: Sequence[str], reason: str) -> list[str]:
+def retry(run: Run, collection: str, globs: Sequence[str], reason: str, cause: str = "") -> list[str]:
     """Has the next sync parse the matching quarantined files again. Returns their paths."""
     tenant, rows = run.settings.collections[collection].tenant, []
     for row in Registry.newest(run.store, collection, run.now).read(pl.col("state") == "quarantined"):
-        if not globs or matches(row.path, globs):
+        if (not globs or matches(row.path, globs)) and cause.casefold() in (row.reason or "").casefold():
             for snapshot in run.store.snapshots[tenant, row.source].current(pl.col("path") == pl.lit(row.path)):
                 if key := snapshot.parse_key(tenant):
                     rows.append(decision("retry", key, reason, source=row.source, path=row.path))

@@ -99,11 +99,11 @@ def upkeep(run: Run, collection: str) -> Generation | None:
         return released if released != active else None
 
 
-def release(run: Run, collection: str, generation: Generation) -> Generation:
+def release(run: Run, collection: str, generation: Generation, *, afresh: bool = False) -> Generation:
     """Makes this content active, under today's restrictions. The caller holds the publish lock."""
     engine, releases = run.engine(collection), run.store.releases[collection]
     previous = engine.active()
-    generation = _under_todays_restrictions(run, collection, generation, previous)
+    generation = _under_todays_restrictions(run, collection, generation, previous, afresh)
     name = generation.generation
 
     def record(step: ReleaseStep, name: str = name, previous: str | None = previous) -> None:
@@ -121,7 +121,9 @@ def release(run: Run, collection: str, generation: Generation) -> Generation:
     return generation
 
 
-def _under_todays_restrictions(run: Run, collection: str, generation: Generation, pointer: str | None) -> Generation:
+def _under_todays_restrictions(
+    run: Run, collection: str, generation: Generation, pointer: str | None, afresh: bool
+) -> Generation:
     """Restrictions are applied last, so that however many arrive, they never starve a long build."""
     generations, manifest = run.generations(collection), generation.manifest
     registry = Registry.newest(run.store, collection, utc_now())
@@ -132,7 +134,7 @@ def _under_todays_restrictions(run: Run, collection: str, generation: Generation
     overtaken = generation.generation != pointer and generation.generation <= max(
         pointer or "", last.generation if last else ""
     )
-    if not (updates or lost or overtaken):
+    if not (updates or lost or overtaken or afresh):
         return generation if generation.generation == pointer else _with_parity(run, collection, generation)
     contracts = replace(manifest.contracts, index=run.engine(collection).contract)
     kind: GenerationKind = "restore" if lost or (overtaken and not pointer) else "restriction"
@@ -145,6 +147,7 @@ def _under_todays_restrictions(run: Run, collection: str, generation: Generation
         registry.cursor,
         generation.judged_as,
         generation.release,
+        afresh,
     )
     try:
         return _with_parity(run, collection, build_generation(run, collection, draft))

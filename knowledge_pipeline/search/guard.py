@@ -29,7 +29,7 @@ class Overlay(NamedTuple):
         narrowed = {}
         if is_ahead(registry.cursor, meta.restrictions):
             narrowed = outstanding(generations, generations.get(meta.generation), registry)
-        return cls(narrowed, registry.revocations.everywhere)
+        return cls(narrowed, frozenset(registry.revocations.everywhere))
 
     def filter(self, held: frozenset[str], now: datetime) -> Filter:
         if held & self.revoked_principals:

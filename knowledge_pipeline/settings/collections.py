@@ -10,6 +10,7 @@ from knowledge_pipeline.settings.types import Seconds, Share
 
 class ClassSettings(Struct, frozen=True):
     critical: bool = False
+    legal_hold: bool = False
     withdraw_stale_after_hours: Seconds | None = None
 
 

@@ -19,7 +19,7 @@ from knowledge_pipeline.settings.collections import CollectionSettings
 from knowledge_pipeline.settings.encoder import ChunkSettings, EncoderSettings
 from knowledge_pipeline.settings.opensearch import OpenSearchSettings
 from knowledge_pipeline.settings.parsing import ParseSettings
-from knowledge_pipeline.settings.releases import ReleaseSettings
+from knowledge_pipeline.settings.releases import AlertSettings, ReleaseSettings, RetentionSettings
 from knowledge_pipeline.settings.server import ServerSettings
 from knowledge_pipeline.settings.sources import Rule, SourceSettings
 
@@ -35,6 +35,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     chunking: ChunkSettings = ChunkSettings()
     parsing: ParseSettings = ParseSettings()
     releases: ReleaseSettings = ReleaseSettings()
+    retention: RetentionSettings = RetentionSettings()
+    alerts: AlertSettings = AlertSettings()
     opensearch: OpenSearchSettings = OpenSearchSettings()
     automation: AutomationSettings = AutomationSettings()
     server: ServerSettings = ServerSettings()

@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import Struct
 
 from knowledge_pipeline.model import ids
-from knowledge_pipeline.model.decisions import Decision
+from knowledge_pipeline.model.decisions import Alert, Decision
 from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.model.events import Event
 from knowledge_pipeline.model.parses import CanonicalDocument, ParseFailure
@@ -65,6 +65,7 @@ class Store:
         self.verdicts = Table(at, "verdicts", Verdict, partition_by=_COLLECTION, key=("generation", "gate"), log=True)
         self.releases = Table(at, "releases", Release, partition_by=_COLLECTION, key=("generation",), log=True)
         self.decisions = Table(at, "decisions", Decision, partition_by=_COLLECTION, key=("kind", "subject"), log=True)
+        self.alerts = Table(at, "alerts", Alert, partition_by=_COLLECTION, key=("condition",), log=True)
         self.marks = Table(at, "marks", Mark, partition_by=_TENANT, key=("stage", "partition"), log=True)
 
     @property

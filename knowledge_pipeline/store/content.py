@@ -61,12 +61,15 @@ class Content:
         wanted = among("parse_key", {entry.version.parse_key for entry in entries})
         return {row.parse_key: row for row in self._store.canonical[self._contracts.tenant].current(wanted)}
 
-    def vectors(self, input_digests: Sequence[str]) -> Vectors:
-        model = self._contracts.model
-        stored = self._store.embeddings[self._contracts.tenant, model.contract].scan()
-        found = dict(
+    def stored_vectors(self, input_digests: Sequence[str]) -> dict[str, bytes]:
+        stored = self._store.embeddings[self._contracts.tenant, self._contracts.model.contract].scan()
+        return dict(
             stored.filter(among("input_digest", input_digests)).select("input_digest", "vector").collect().rows()
         )
+
+    def vectors(self, input_digests: Sequence[str]) -> Vectors:
+        model = self._contracts.model
+        found = self.stored_vectors(input_digests)
         if missing := len(set(input_digests) - found.keys()):
             raise PipelineError(f"{missing} chunks have no stored vector. Run `kp sync --full` to embed them.")
         packed = b"".join(found[digest] for digest in input_digests)

@@ -7,7 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from knowledge_pipeline.model.decisions import Decision
-from knowledge_pipeline.model.force import Revocations, UnclearOrder, in_force
+from knowledge_pipeline.model.force import Revocations, UnclearOrder, in_force, started_version
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.releases import Cursor, Entry
 from knowledge_pipeline.store.catalog import Store
@@ -26,6 +26,12 @@ class Registry:
         self._tenant = store.settings.collections[collection].tenant
         self.decisions: list[Decision] = store.decisions[collection].current(until=cursor.decisions)
         self.revocations = Revocations(self.decisions)
+        # Pairs of source objects, the newer first, as people have ordered them.
+        self.supersessions = [
+            (d.source_object_id, d.other_source_object_id)
+            for d in self.decisions
+            if d.relation in ("same", "supersedes") and d.source_object_id and d.other_source_object_id and not d.lifted
+        ]
 
     @classmethod
     def newest(cls, store: Store, collection: str, now: datetime) -> "Registry":
@@ -56,12 +62,23 @@ class Registry:
             grouped[row.document_id].append(row)
         return grouped
 
+    def successors(self) -> list[Registration]:
+        newer = {newer for newer, _ in self.supersessions}
+        return self.read(among("source_object_id", newer)) if newer else []
+
     def served(self, document_ids: Iterable[str] | None = None) -> tuple[dict[str, Entry], dict[str, str]]:
         """The entries in force, and for each document whose versions have no clear order, the files in question."""
         entries, unclear = {}, {}
+        waiting = {
+            row.source_object_id
+            for row in self.successors()
+            if row.at_source and not started_version(row, self.cursor.at)
+        }
+        superseded = {older for newer, older in self.supersessions if newer not in waiting}
         for document_id, rows in self.documents(document_ids).items():
             try:
-                if entry := in_force(rows, self.revocations, self.cursor.at):
+                standing = [row for row in rows if row.source_object_id not in superseded]
+                if entry := in_force(standing, self.revocations, self.cursor.at):
                     entries[document_id] = entry
             except UnclearOrder as files:
                 unclear[document_id] = str(files)
@@ -72,6 +89,8 @@ class Registry:
         moved = self.history(since).select("source_object_id").collect().to_series()
         passed = pl.element().is_between(since.at, self.cursor.at, closed="right")
         touched = among("source_object_id", moved) | pl.col("turns").list.eval(passed).list.any()
+        if self.supersessions:  # they are few, and depend on another object's state
+            touched |= among("source_object_id", {either for pair in self.supersessions for either in pair})
         found = set(self.history().filter(touched).select("document_id").collect().to_series())
         return found | self.decided_since(since)
 
@@ -84,7 +103,7 @@ class Registry:
         for decision in recent:
             bound |= (pl.col("source") == pl.lit(decision.source)) & (pl.col("path") == pl.lit(decision.path))
         found = self.history().filter(bound).select("document_id").collect().to_series()
-        return {*found, *(d.document_id for d in recent if d.document_id)}
+        return {*found, *filter(None, (named for d in recent for named in (d.document_id, d.other_document_id)))}
 
     def next_turn(self) -> datetime | None:
         """The first moment after the cursor at which a date changes what is in force."""
@@ -96,12 +115,12 @@ class Registry:
 
 
 def servable(rows: Iterable[Registration]) -> list[Entry]:
-    """One entry for each representation of these rows that is in force or may come into force."""
+    """One entry for each representation of these rows that is in force, was, or may come to be."""
     entries = {
         version.representation_id: Entry.of(row, version)
         for row in rows
         if row.state in ("live", "quarantined")
         for version in (row.version, row.standby)
-        if version and version.metadata.status == "approved"
+        if version and version.metadata.status != "draft"
     }
     return list(entries.values())

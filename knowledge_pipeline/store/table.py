@@ -3,7 +3,7 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Generic, TypeVar
 
 import polars as pl
@@ -136,6 +136,13 @@ class Table(Generic[R]):
                 return  # another process has just done it
             self._delta.vacuum(retention_hours=1, dry_run=False, enforce_retention_duration=False, full=force)
 
+    def erase(self, predicate: str) -> None:
+        """Deletes rows, and at once every file that ever held them. No other writer may be at work."""
+        with self._guard:
+            if delta := self.open():
+                delta.delete(predicate, writer_properties=_WRITER)
+                delta.vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False, full=True)
+
     def _create(self) -> DeltaTable:
         try:
             write_deltalake(
@@ -208,6 +215,16 @@ class Partition(Generic[R]):
             return 0
         frame = self._frame(rows)
         return len(self.table.commit(lambda: frame if self.table.log else self._unwritten(frame)))
+
+    def erase(self, until: int | None = None, **columns: Collection[str]) -> None:
+        """Erases the rows that have one of the given values in every given column."""
+        if all(columns.values()):
+            wanted = {**{name: [value] for name, value in self.values.items()}, **columns}
+            quoted = {
+                name: ", ".join("'" + v.replace("'", "''") + "'" for v in values) for name, values in wanted.items()
+            }
+            clauses = [f'"{name}" IN ({values})' for name, values in quoted.items()]
+            self.table.erase(" AND ".join(clauses if until is None else [*clauses, f"seq <= {until}"]))
 
     def _frame(self, rows: Sequence[R]) -> pl.DataFrame:
         return to_frame(self.table.record, rows).with_columns(**self._literals)

@@ -1,5 +1,7 @@
 """Builds a candidate generation whenever what is in force differs from what the active one holds."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from knowledge_pipeline.engines.base import IndexGone
@@ -24,6 +26,16 @@ def candidate(run: Run, collection: str) -> Generation | None:
         return None
     generation, active = run.generations(collection).get(mark.generation), run.active(collection)
     return generation if generation.based_on == (active.release if active else None) else None
+
+
+def built_through(run: Run, collection: str) -> dict[str, int]:
+    """For each source, the newest registry row that a build has dealt with."""
+    mark = INDEX.mark(run, collection)
+    return _sources(mark.cursors) if mark else {}
+
+
+def _sources(cursors: Mapping[str, int]) -> dict[str, int]:
+    return {name.removeprefix(_SOURCE): seq for name, seq in cursors.items() if name.startswith(_SOURCE)}
 
 
 def _inputs(run: Run, collection: str) -> Inputs | None:
@@ -51,7 +63,7 @@ def _last_bad_clone(run: Run, collection: str) -> int:
 
 def _work(run: Run, collection: str, window: Window) -> Done:
     contracts, generations = run.prepared_contracts(collection), run.generations(collection)
-    sources = {name.removeprefix(_SOURCE): seq for name, seq in window.until.items() if name.startswith(_SOURCE)}
+    sources = _sources(window.until)
     registry = Registry(run.store, collection, Cursor(sources, window.until["decisions"], run.now))
     active, mark = run.active(collection), INDEX.mark(run, collection)
     same_contracts = active is not None and active.manifest.contracts == contracts

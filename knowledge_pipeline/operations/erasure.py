@@ -1,0 +1,98 @@
+"""What a purge removes from each table, and in which order. What another document still uses stays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+from msgspec.structs import replace
+
+from knowledge_pipeline.model.records import Registration
+from knowledge_pipeline.store.catalog import blob_key
+from knowledge_pipeline.store.table import Partition, Table, among
+from knowledge_pipeline.workers.run import Run
+
+
+def erase(run: Run, collection: str, documents: Mapping[str, list[Registration]]) -> None:
+    """Each step finds its rows through tables that are erased after it, so it can be run again from any point."""
+    if not documents:
+        return
+    store, tenant = run.store, run.settings.collections[collection].tenant
+    theirs = among("document_id", set(documents))
+    history = _scan(store.versions, tenant)
+    places = history.filter(theirs).select("source", "path").unique().collect()
+    digests = _values(history.filter(theirs), "raw_digest")
+    unregistered = [  # revisions that were captured and then overtaken, or that never got past their sidecar
+        part.scan().join(places.lazy(), on=["source", "path"], how="semi") for part in _parts(store.snapshots, tenant)
+    ]
+    others = _values(history.filter(~theirs), "raw_digest")
+    digests |= {digest for rows in unregistered for digest in _values(rows, "raw_digest")} - others
+    for part in _parts(store.snapshots, tenant):  # a copy that identification has not seen yet
+        elsewhere = (
+            part.latest().filter(among("raw_digest", digests)).join(places.lazy(), on=["source", "path"], how="anti")
+        )
+        others |= _values(elsewhere, "raw_digest")
+    unshared = digests - others
+
+    inputs = _values(_scan(store.chunks, tenant).filter(theirs), "input_digest")
+    inputs -= _values(_scan(store.chunks, tenant).filter(~theirs, among("input_digest", inputs)), "input_digest")
+    _erase(store.embeddings, tenant, input_digest=inputs)
+    _erase(store.chunks, tenant, document_id=documents.keys())
+    parses = store.canonical[tenant].scan()
+    texts = _values(parses.filter(among("raw_digest", unshared)), "text_digest")
+    texts -= _values(parses.filter(~among("raw_digest", unshared), among("text_digest", texts)), "text_digest")
+    store.signatures[tenant].erase(text_digest=texts)
+    store.canonical[tenant].erase(raw_digest=unshared)
+    store.quarantine[tenant].erase(raw_digest=unshared)
+    for digest in unshared:
+        store.objects.delete(blob_key(tenant, digest))
+    store.entries[collection].erase(document_id=documents.keys())
+    for (source,), paths in places.group_by("source"):
+        store.snapshots[tenant, str(source)].erase(path=paths["path"].to_list(), raw_digest=digests)
+    _leave_stubs(run, tenant, [row for rows in documents.values() for row in rows])
+
+
+def _leave_stubs(run: Run, tenant: str, rows: list[Registration]) -> None:
+    """A stub keeps the ids and the path, so that decisions still bind. Older rows go: titles are document text."""
+    for source in {row.source for row in rows}:
+        stubs = [
+            replace(
+                row,
+                state="deleted" if row.state == "deleted" else "excluded",
+                reason="purged",
+                change="noted",
+                version=None,
+                standby=None,
+                hold=None,
+                turns=(),
+                recorded_at=run.now,
+                run_id=run.id,
+            )
+            for row in rows
+            if row.source == source
+        ]
+        registry = run.store.versions[tenant, source]
+        before = registry.head()
+        registry.append(stubs)
+        registry.erase(until=before, document_id={row.document_id for row in rows})
+
+
+def _parts(table: Table[Any], tenant: str) -> list[Partition[Any]]:
+    return [part for part in table.partitions() if part.values["tenant"] == tenant]
+
+
+def _scan(table: Table[Any], tenant: str) -> pl.LazyFrame:
+    return pl.concat(
+        [
+            pl.LazyFrame(schema=table.schema),
+            *(part.scan().select(table.schema.names()) for part in _parts(table, tenant)),
+        ]
+    )
+
+
+def _values(rows: pl.LazyFrame, column: str) -> set[str]:
+    return set(rows.select(column).drop_nulls().unique().collect().to_series())
+
+
+def _erase(table: Table[Any], tenant: str, **columns: Any) -> None:
+    for part in _parts(table, tenant):
+        part.erase(**columns)

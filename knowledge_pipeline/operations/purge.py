@@ -1,0 +1,176 @@
+"""Removes documents' bytes from the store and from every index.
+
+The decision is recorded first and a mark last, so the next sync finishes a purge that died.
+"""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+
+import polars as pl
+
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.decisions import Decision
+from knowledge_pipeline.model.errors import ReleaseRefused
+from knowledge_pipeline.model.records import Mark, Registration
+from knowledge_pipeline.operations.decisions import decision, lifted
+from knowledge_pipeline.operations.erasure import erase
+from knowledge_pipeline.operations.publish import release, upkeep
+from knowledge_pipeline.operations.subjects import find_objects
+from knowledge_pipeline.search.history import history_folder
+from knowledge_pipeline.store.frames import from_frame
+from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.store.table import among
+from knowledge_pipeline.workers.run import Run
+
+_STAGE = "purge"
+
+
+def purgeable(run: Run, collection: str, name: str) -> list[Registration]:
+    """The source objects of the named documents. Raises if any is under legal hold."""
+    registry = Registry.newest(run.store, collection, run.now)
+    documents = registry.documents({row.document_id for row in find_objects(registry, name, globs=True)})
+    rows = [row for own in documents.values() for row in own]
+    if held := [row.path for row in rows if _on_hold(run, collection, registry, row)]:
+        raise ReleaseRefused(
+            f"Nothing was purged: {held[0]} is under legal hold. `kp hold --lift` or its class ends that."
+        )
+    return rows
+
+
+def purge(run: Run, collection: str, rows: list[Registration], reason: str = "") -> None:
+    run.store.decisions[collection].append(_decisions(run, collection, {row.document_id for row in rows}, reason))
+    upkeep(run, collection)  # it leaves the index before this waits for any build
+    with run.store.objects.lock("sync"):
+        finish_purges(run, collection)
+
+
+def allow_again(run: Run, collection: str, name: str, reason: str = "") -> list[Decision]:
+    """Lets the next sync capture purged files that are still at their source."""
+    registry = Registry.newest(run.store, collection, run.now)
+    named = {row.document_id for row in find_objects(registry, name, globs=True)}
+    rows = [
+        lifted(d, reason) for d in registry.decisions if d.kind == "purge" and d.document_id in named and not d.lifted
+    ]
+    with run.store.objects.lock("sync"):
+        finish_purges(run, collection)
+        run.store.decisions[collection].append(rows)
+        _mark(run, collection, run.store.decisions[collection].head())
+    return rows
+
+
+def legal_hold(run: Run, collection: str, name: str, reason: str = "", *, lift: bool = False) -> list[Registration]:
+    rows = find_objects(Registry.newest(run.store, collection, run.now), name, globs=True)
+    holds = {
+        row.document_id: decision(
+            "legal_hold", row.document_id, reason, lifted=lift, document_id=row.document_id, path=row.path
+        )
+        for row in rows
+    }
+    run.store.decisions[collection].append(list(holds.values()))
+    return rows
+
+
+def apply_retention(run: Run, collection: str) -> None:
+    """Purges documents that were deleted long enough ago. Unlike a purged file, such a one may come back."""
+    days = run.settings.retention.purge_deleted_after_days
+    if days > 365_000:
+        return
+    registry = Registry.newest(run.store, collection, run.now)
+    expired = (pl.col("state") == "deleted") & (pl.col("recorded_at") <= run.now - timedelta(days=days))
+    candidates = registry.objects(expired, pl.col("reason").ne_missing("purged")).select("document_id").collect()
+    due = {
+        document_id
+        for document_id, rows in registry.documents(candidates.to_series()).items()
+        if all(row.state == "deleted" and not _on_hold(run, collection, registry, row) for row in rows)
+        and max(row.recorded_at for row in rows) <= run.now - timedelta(days=days)
+    }
+    run.store.decisions[collection].append(
+        _decisions(run, collection, due, f"deleted {days:g} days ago", binding=False)
+    )
+
+
+def finish_purges(run: Run, collection: str) -> None:
+    """Carries out the recorded purges that are not marked as done."""
+    if not _unfinished(run, collection):
+        return
+    with _no_writer(run):
+        head = run.store.decisions[collection].head()
+        asked = {d.document_id: d for d in _unfinished(run, collection) if d.document_id}
+        registry = Registry.newest(run.store, collection, run.now)
+        # Meanwhile a hold may have come, or a deleted document may have been restored.
+        documents = {
+            key: rows
+            for key, rows in registry.documents(asked).items()
+            if not any(
+                _on_hold(run, collection, registry, row) or (asked[key].lifted and row.at_source) for row in rows
+            )
+        }
+        if active := run.active(collection):
+            active = release(run, collection, active)
+        erase(run, collection, documents)
+        if active:  # a clone would keep the deleted rows in its files
+            active = release(run, collection, active, afresh=True)
+        engine = run.engine(collection)
+        for name in set(engine.generations()) - {active.generation if active else None}:
+            engine.drop(name)
+        shutil.rmtree(history_folder(run.settings, collection), ignore_errors=True)
+        _mark(run, collection, head)
+
+
+def _unfinished(run: Run, collection: str) -> list[Decision]:
+    mark = run.store.mark(run.settings.collections[collection].tenant, _STAGE, collection)
+    return run.store.decisions[collection].current(
+        pl.col("kind") == "purge", after=mark.cursors["decisions"] if mark else 0
+    )
+
+
+def _mark(run: Run, collection: str, head: int) -> None:
+    mark = Mark(stage=_STAGE, partition=collection, contract="", cursors={"decisions": head}, at=utc_now())
+    run.store.marks[run.settings.collections[collection].tenant].append([mark])
+
+
+def _decisions(run: Run, collection: str, documents: set[str], reason: str, *, binding: bool = True) -> list[Decision]:
+    """One for each content that each object has had, naming the path where it is now."""
+    history = Registry.newest(run.store, collection, run.now).history().filter(among("document_id", documents))
+    rows = from_frame(Registration, history.sort("seq").collect())
+    paths = {row.source_object_id: row.path for row in rows}
+    return [
+        decision(
+            "purge",
+            ids.digest(row.source_object_id, row.raw_digest),
+            reason,
+            lifted=not binding,
+            document_id=row.document_id,
+            source_object_id=row.source_object_id,
+            source=row.source,
+            path=paths[row.source_object_id],
+            raw_digest=row.raw_digest,
+        )
+        for row in {(row.source_object_id, row.raw_digest): row for row in rows}.values()
+    ]
+
+
+def _on_hold(run: Run, collection: str, registry: Registry, row: Registration) -> bool:
+    classes = run.settings.collections[collection].classes
+    by_class = row.business_class in classes and classes[row.business_class].legal_hold
+    return by_class or any(
+        d.kind == "legal_hold" and d.subject == row.document_id and not d.lifted for d in registry.decisions
+    )
+
+
+@contextmanager
+def _no_writer(run: Run) -> Iterator[None]:
+    """Tables are shared by all sources, and erasing removes any file that is not committed."""
+    locks = [
+        f"{stage}-{source}"
+        for source in run.settings.sources
+        for stage in ("capture", "parse", "identify", "chunk", "embed")
+    ]
+    locks += [f"{stage}-{name}" for stage in ("relate", "index", "publish") for name in run.settings.collections]
+    with ExitStack() as held:
+        for name in ("compact", *locks):
+            held.enter_context(run.store.objects.lock(name))
+        yield

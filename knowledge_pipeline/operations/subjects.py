@@ -1,0 +1,47 @@
+"""Finds the documents that a person names on the command line."""
+
+import difflib
+
+import polars as pl
+
+from knowledge_pipeline.model.errors import UsageError
+from knowledge_pipeline.model.records import Registration
+from knowledge_pipeline.model.text import normalize
+from knowledge_pipeline.settings import matches
+from knowledge_pipeline.store.registry import AT_SOURCE, Registry
+from knowledge_pipeline.store.table import among
+
+
+def find_objects(registry: Registry, name: str, *, globs: bool = False) -> list[Registration]:
+    """The current rows of the objects with this id or path; `SOURCE:PATH` names one source's.
+
+    A path means the file that is there now or, if there is none, those that were.
+    """
+    name = normalize(name)
+    source, _, path = name.partition(":")
+    scope = [pl.col("source") == source] if source in registry.cursor.sources and path else []
+    path = (path if scope else name).replace("\\", "/").removeprefix("./")
+    given = pl.lit(name)
+    by_id = (pl.col("document_id") == given) | (pl.col("source_object_id") == given) | (pl.col("business_id") == given)
+    if rows := registry.read(*scope, pl.col("path") == pl.lit(path), AT_SOURCE) or registry.read(by_id):
+        return rows
+    earlier = registry.history().filter(*scope, pl.col("path") == pl.lit(path)).select("source_object_id").collect()
+    if len(earlier):
+        return registry.read(among("source_object_id", earlier.to_series()))
+    paths = registry.objects(*scope).select("path").collect().to_series().to_list()
+    if globs and (matching := [known for known in paths if matches(known, [path])]):
+        return registry.read(*scope, among("path", matching))
+    near = [known for known in paths if known.endswith("/" + path) or path.endswith("/" + known)]
+    hint = "".join(
+        f" Did you mean {known}?" for known in near[:1] or difflib.get_close_matches(path, paths[:20_000], 1)
+    )
+    raise UsageError(f"No document has the path or id {name}. Paths are relative to their source.{hint}")
+
+
+def find_document(registry: Registry, name: str) -> list[Registration]:
+    """Like `find_objects`, but the name must mean one document."""
+    rows = find_objects(registry, name)
+    if len({row.document_id for row in rows}) > 1:
+        choices = ", ".join(f"{row.document_id} ({row.source}:{row.path})" for row in rows)
+        raise UsageError(f"{name} names several documents. Choose one of: {choices}.")
+    return rows

@@ -1,0 +1,161 @@
+"""Searching the past: an embedded index of all versions, built from the tables on first use and kept up to date.
+
+Its rows hold no access. Each query works out which versions were in force then and may be read today.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+from msgspec.structs import replace
+
+from knowledge_pipeline.encoder.select import encoder_for
+from knowledge_pipeline.engines.base import Index, IndexGone
+from knowledge_pipeline.engines.embedded.engine import EmbeddedEngine
+from knowledge_pipeline.model.access import Access
+from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.records import Chunk, Registration, Version
+from knowledge_pipeline.model.releases import Contracts, Cursor, Entry
+from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Terms, rows_of
+from knowledge_pipeline.model.timeline import Stretch, in_force_then, stretches
+from knowledge_pipeline.settings import Settings
+from knowledge_pipeline.store.catalog import Store
+from knowledge_pipeline.store.content import Content, by_size
+from knowledge_pipeline.store.frames import from_frame
+from knowledge_pipeline.store.generations import Generations, generation_name, generation_number
+from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.store.restrictions import is_ahead
+from knowledge_pipeline.store.table import among
+
+
+def history_folder(settings: Settings, collection: str) -> Path:
+    return settings.local_state / "history" / collection
+
+
+class _State(Struct, frozen=True):
+    versions: tuple[int, ...]  # of the tables that it was read from
+    index: Index
+    today: Registry
+    documents: dict[str, list[Registration]]
+    timelines: dict[str, list[Stretch]]  # by source object
+
+
+class History:
+    def __init__(self, store: Store, collection: str) -> None:
+        self._store, self._collection = store, collection
+        self._folder = history_folder(store.settings, collection)
+        self._engine = EmbeddedEngine(self._folder)
+        self._state: _State | None = None
+        self._refreshing = threading.Lock()
+
+    def view(self, as_of: datetime, held: frozenset[str]) -> tuple[Index, Filter]:
+        state = self._current()
+        begun = {key for key, timeline in state.timelines.items() if any(s.start <= as_of for s in timeline)}
+        superseded = {older for newer, older in state.today.supersessions if newer in begun}
+        keys = set()
+        for rows in () if held & state.today.revocations.everywhere else state.documents.values():
+            if found := in_force_then(rows, state.timelines, superseded, as_of):
+                entry = state.today.revocations.apply(Entry.of(*found))
+                if entry and entry.access.permits(held):
+                    keys.add(_key(*found))
+        return state.index, Filter(must=(Terms("allow", frozenset(keys)),))
+
+    def _current(self) -> _State:
+        store = self._store
+        with self._refreshing:
+            versions = tuple(
+                table.version() for table in (store.versions, store.decisions, store.marks, store.releases)
+            )
+            if not self._state or self._state.versions != versions:
+                self._state = self._load(versions)
+            return self._state
+
+    def _load(self, versions: tuple[int, ...]) -> _State:
+        store, generations = self._store, Generations(self._store, self._collection)
+        if not (release := generations.last_published()):
+            raise PipelineError(f"The collection {self._collection} has no active release. Run `kp sync`.")
+        manifest = generations.get(release.generation).manifest
+        today = Registry.newest(store, self._collection, utc_now())
+        is_ahead(today.cursor, manifest.restrictions)  # raises if records were lost
+        marks = {source: store.mark(manifest.contracts.tenant, "embed", source) for source in today.cursor.sources}
+        embedded = {source: mark.cursors["versions"] if mark else 0 for source, mark in marks.items()}
+        purges = max((decision.seq for decision in today.decisions if decision.kind == "purge"), default=0)
+        ready = Registry(store, self._collection, Cursor(embedded, purges, today.cursor.at))
+        rows = defaultdict(list)
+        for row in from_frame(Registration, ready.history().sort("seq").collect()):
+            rows[row.source_object_id].append(row)
+        timelines = {key: stretches(own) for key, own in rows.items()}
+        documents = today.documents()
+        entries = {
+            _key(own[-1], stretch.version): replace(
+                Entry.of(own[-1], stretch.version), access=Access((_key(own[-1], stretch.version),))
+            )
+            for key, own in rows.items()
+            if own[-1].at_source
+            for stretch in timelines[key]
+        }
+        contracts = replace(manifest.contracts, index=self._engine.contract)
+        return _State(versions, self._index(ready, contracts, list(entries.values())), today, documents, timelines)
+
+    def _index(self, ready: Registry, contracts: Contracts, entries: list[Entry]) -> Index:
+        from filelock import FileLock
+
+        self._store.settings.local_state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._folder / "build.lock"):
+            cached, base = self._engine.active(), None
+            touched: set[str] = set()
+            try:
+                index = self._engine.open(cached or "none")
+                was = index.meta.restrictions
+                if index.meta.contracts == contracts and was.decisions == ready.cursor.decisions:
+                    if was.sources == ready.cursor.sources:
+                        return index
+                    if self._engine.can_clone(index.meta.generation):
+                        base, touched = cached, ready.touched_since(was)
+                        entries = [entry for entry in entries if entry.document_id in touched]
+            except IndexGone:
+                pass
+            name = generation_name(generation_number(cached or "g0") + 1)
+            self._engine.build(
+                IndexMeta(name, contracts, ready.cursor), self._batches(contracts, entries), base, touched
+            )
+            self._engine.swap(cached, name)
+            for old in set(self._engine.generations()) - {name}:
+                self._engine.drop(old)
+            return self._engine.open(name)
+
+    def _batches(self, contracts: Contracts, entries: Iterable[Entry]) -> Iterator[Batch]:
+        """A version from before a change of chunker or model keeps its chunks, and is encoded here."""
+        content = Content(self._store, contracts)
+        for group in by_size(entries):
+            chunks = self._chunks(contracts, group)
+            listed = [chunk for entry in group for chunk in chunks[entry.version.representation_id]]
+            vectors = content.stored_vectors([chunk.input_digest for chunk in listed])
+            if missing := {c.input_digest: c.prefix + c.text for c in listed if c.input_digest not in vectors}:
+                encoded = encoder_for(contracts.model, self._store.settings).encode_documents(list(missing.values()))
+                vectors |= {digest: vector.tobytes() for digest, vector in zip(missing, encoded, strict=True)}
+            rows = [row for entry in group for row in rows_of(entry, chunks[entry.version.representation_id])]
+            if rows:
+                yield Batch(rows, np.stack([np.frombuffer(vectors[chunk.input_digest], "<f4") for chunk in listed]))
+
+    def _chunks(self, contracts: Contracts, entries: list[Entry]) -> dict[str, list[Chunk]]:
+        wanted = among("representation_id", {entry.version.representation_id for entry in entries})
+        parts = [self._store.chunks[contracts.tenant, source].scan() for source in {entry.source for entry in entries}]
+        preferred = pl.col("chunker").sort_by(pl.col("chunker") == contracts.chunker, "seq").last()
+        rows = pl.concat(parts).filter(wanted).filter(pl.col("chunker") == preferred.over("representation_id"))
+        chunks = defaultdict(list)
+        for chunk in from_frame(Chunk, rows.sort("ordinal").collect()):
+            chunks[chunk.representation_id].append(chunk)
+        return chunks
+
+
+def _key(row: Registration, version: Version) -> str:
+    """Stands in a row's `allow`, so that one filter clause selects versions."""
+    return f"{row.source_object_id}/{version.representation_id}"
