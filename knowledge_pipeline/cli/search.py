@@ -2,12 +2,20 @@
 
 import shutil
 import textwrap
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from knowledge_pipeline.cli.options import Collection, Command, Config, Json
 from knowledge_pipeline.cli.terminal import print_json, say
+from knowledge_pipeline.model.errors import UsageError
+
+if TYPE_CHECKING:
+    from knowledge_pipeline.search.hits import Hit
+
+
+def _filter(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Filters")
 
 
 def search(
@@ -17,9 +25,17 @@ def search(
     ] = None,
     mode: Annotated[Literal["hybrid", "keyword", "vector"], typer.Option(case_sensitive=False)] = "hybrid",
     k: Annotated[int, typer.Option("-k", metavar="N", help="The number of hits.")] = 5,
-    tags: Annotated[
-        list[str] | None, typer.Option("--tag", metavar="TAG", help="Only documents with this tag.")
-    ] = None,
+    as_of: Annotated[str | None, typer.Option(metavar="TIME", help="Search what was in force then.")] = None,
+    neighbours: Annotated[int, typer.Option(metavar="N", help="Add N passages on each side of a hit.")] = 0,
+    no_rerank: Annotated[bool, typer.Option("--no-rerank", help="Skip the collection's reranker.")] = False,
+    tags: Annotated[list[str] | None, _filter("--tag", "TAG", "With this tag; if repeated, with all.")] = None,
+    sources: Annotated[list[str] | None, _filter("--source", "NAME", "From this source; may be repeated.")] = None,
+    paths: Annotated[list[str] | None, _filter("--path", "PATH", "This file or folder; may be repeated.")] = None,
+    classes: Annotated[list[str] | None, _filter("--class", "CLASS", "Of this class; may be repeated.")] = None,
+    languages: Annotated[list[str] | None, _filter("--language", "CODE", "Such as en or ko; may be repeated.")] = None,
+    fields: Annotated[list[str] | None, _filter("--field", "NAME=VALUE", "A custom field; may be repeated.")] = None,
+    modified_after: Annotated[str | None, _filter("--modified-after", "TIME", "Changed then or later.")] = None,
+    modified_before: Annotated[str | None, _filter("--modified-before", "TIME", "Changed before then.")] = None,
     config: Config = None,
     collection: Collection = None,
     json: Json = False,
@@ -27,28 +43,61 @@ def search(
     """Search the active release. Without --as, only what everyone may read is found."""
     from knowledge_pipeline.search.knowledge_base import KnowledgeBase
 
-    results = KnowledgeBase.open(config, collection).search(query, principals or (), k, mode, tags=tags or ())
+    results = KnowledgeBase.open(config, collection).search(
+        query,
+        principals or (),
+        k,
+        mode,
+        tags=tags or (),
+        sources=sources or (),
+        paths=paths or (),
+        classes=classes or (),
+        languages=languages or (),
+        fields=_named_values(fields or []),
+        modified_after=modified_after,
+        modified_before=modified_before,
+        neighbours=neighbours,
+        as_of=as_of,
+        rerank=False if no_rerank else None,
+    )
     if json:
         print_json(results)
         return
-    width = min(shutil.get_terminal_size().columns, 110) - 3
     for number, hit in enumerate(results.hits, 1):
-        say(f"{number}. ", (hit.citation.label, "bold"), (f"  {hit.score:.2f}", "dim"))
-        say("   ", (" > ".join(hit.heading_path) or hit.title, "cyan"))
-        for line in textwrap.wrap(
-            " ".join(hit.text.split()),
-            width if hit.language != "ko" else width * 3 // 5,
-            max_lines=3,
-            placeholder=" ...",
-        ):
-            say("   ", line)
-        if hit.stale_since:
-            say(
-                "   ",
-                (f"A newer revision has been in quarantine since {hit.stale_since:%Y-%m-%d %H:%M} UTC.", "yellow"),
-            )
+        _show(number, hit)
     if not results.hits:
-        say(f"Nothing found for {', '.join(principals or ['everyone'])} in {results.generation}.")
+        when = f"as of {as_of}" if as_of else f"in {results.generation}"
+        say(f"Nothing found for {', '.join(principals or ['everyone'])} {when}.")
+
+
+def _named_values(pairs: list[str]) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise UsageError(f"--field takes NAME=VALUE, such as line=3, not {pair!r}.")
+        values.setdefault(name, []).append(value)
+    return values
+
+
+def _show(number: int, hit: "Hit") -> None:
+    width = max(20, min(shutil.get_terminal_size().columns, 110) - 3)
+    width = width if hit.language != "ko" else width * 3 // 5
+
+    def wrapped(text: str) -> list[str]:
+        return textwrap.wrap(" ".join(text.split()), width, max_lines=3, placeholder=" ...")
+
+    say(f"{number}. ", (hit.citation.label, "bold"), (f"  {hit.score:.2f}", "dim"))
+    say("   ", (" > ".join(hit.heading_path) or hit.title, "cyan"))
+    for passage in (*hit.before, None, *hit.after):
+        for line in wrapped((passage or hit).text):
+            say("   ", (f"| {line}", "dim") if passage else line)
+    if hit.copies:
+        names = [copy.path if copy.source == hit.source else f"{copy.path} ({copy.source})" for copy in hit.copies]
+        more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+        say("   ", (f"The same text is in {', '.join(names[:3])}{more}.", "dim"))
+    if hit.stale_since:
+        say("   ", (f"A newer revision has been in quarantine since {hit.stale_since:%Y-%m-%d %H:%M} UTC.", "yellow"))
 
 
 COMMANDS: list[Command] = [search]

@@ -30,6 +30,9 @@ class Index(Protocol):
     def read(self, document_ids: Collection[str] | None = None) -> Iterator[Batch]:
         """What the engine really holds for these documents, or for all, in any order."""
 
+    def lookup(self, filter: Filter, ordinals: Collection[int], limit: int) -> list[Row]:
+        """Up to `limit` rows that pass the filter and stand at one of these places in their document, in any order."""
+
     def keyword(self, query: str, filter: Filter, k: int) -> list[Scored]:
         """The best `k` by BM25. The query is plain text, never syntax."""
 

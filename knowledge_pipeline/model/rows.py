@@ -59,7 +59,7 @@ class Batch(NamedTuple):
 
 
 TERM_FIELDS = (
-    *("chunk_id", "document_id", "source", "allow", "deny"),
+    *("chunk_id", "document_id", "text_digest", "source", "allow", "deny"),
     *("folders", "tags", "business_class", "language", "fields"),
 )
 TIME_FIELDS = ("modified_at", "expires_at")

@@ -1,5 +1,6 @@
 """What a search returns."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct, field
@@ -27,6 +28,27 @@ class Citation(Struct, frozen=True):
         return self.label
 
 
+class Copy(Struct, frozen=True):
+    """Another document with the same text, which the caller may read too."""
+
+    document_id: str
+    source: str
+    path: str
+
+
+class Neighbour(Struct, frozen=True):
+    """A passage next to a hit, in the same revision."""
+
+    chunk_id: str
+    heading_path: list[str]
+    text: str
+    citation: Citation
+
+    @classmethod
+    def of(cls, row: Row) -> "Neighbour":
+        return cls(row.chunk_id, list(row.heading_path), row.text, Citation.of(row))
+
+
 class Hit(Struct, frozen=True, kw_only=True):
     chunk_id: str
     document_id: str
@@ -49,9 +71,12 @@ class Hit(Struct, frozen=True, kw_only=True):
     valid_from: datetime | None
     valid_to: datetime | None
     stale_since: datetime | None  # since when a newer revision has been in quarantine
+    copies: list[Copy] = []
+    before: list[Neighbour] = []  # in reading order, like `after`
+    after: list[Neighbour] = []
 
     @classmethod
-    def of(cls, scored: Scored) -> "Hit":
+    def of(cls, scored: Scored, copies: Sequence[Row] = (), around: Sequence[Row] = ()) -> "Hit":
         row, metadata = scored.row, scored.row.metadata
         return cls(
             chunk_id=row.chunk_id,
@@ -75,6 +100,9 @@ class Hit(Struct, frozen=True, kw_only=True):
             valid_from=metadata.valid_from,
             valid_to=metadata.valid_to,
             stale_since=row.stale_since,
+            copies=[Copy(copy.document_id, copy.source, copy.path) for copy in copies],
+            before=[Neighbour.of(other) for other in around if other.ordinal < row.ordinal],
+            after=[Neighbour.of(other) for other in around if other.ordinal > row.ordinal],
         )
 
 

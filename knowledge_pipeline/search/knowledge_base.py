@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import get_args
 
 from msgspec import Struct
 
@@ -14,18 +13,15 @@ from knowledge_pipeline.engines.base import Index, IndexGone
 from knowledge_pipeline.engines.select import open_engine
 from knowledge_pipeline.model.access import held_by
 from knowledge_pipeline.model.clock import utc_now
-from knowledge_pipeline.model.errors import PipelineError, UsageError, suggest
-from knowledge_pipeline.model.rows import Filter, Terms
-from knowledge_pipeline.model.text import normalize
+from knowledge_pipeline.model.errors import PipelineError, UsageError
+from knowledge_pipeline.search.answer import Answerer, Request
 from knowledge_pipeline.search.citations import Passage, open_citation
+from knowledge_pipeline.search.filters import FieldValues, When, listed, of_dates, of_fields, of_values
 from knowledge_pipeline.search.guard import Overlay
-from knowledge_pipeline.search.hits import Citation, Hit, Results
-from knowledge_pipeline.search.ranking import Mode, rank
+from knowledge_pipeline.search.hits import Citation, Results
+from knowledge_pipeline.search.ranking import Mode
 from knowledge_pipeline.settings import load_settings
 from knowledge_pipeline.store.catalog import Store
-
-MAX_HITS = 1000
-MAX_QUERY_CHARACTERS = 10_000
 
 
 class _View(Struct, frozen=True):
@@ -44,6 +40,7 @@ class KnowledgeBase:
         self.store = store
         self.collection = store.settings.collection(collection)
         self._engine = open_engine(store, self.collection)
+        self._answerer = Answerer(store.settings, self.collection)
         self._view: _View | None = None
         self._refreshing = threading.Lock()
 
@@ -60,22 +57,38 @@ class KnowledgeBase:
         mode: Mode = "hybrid",
         *,
         tags: Iterable[str] = (),
+        sources: Iterable[str] = (),
+        paths: Iterable[str] = (),
+        classes: Iterable[str] = (),
+        languages: Iterable[str] = (),
+        fields: FieldValues | None = None,
+        modified_after: When | None = None,
+        modified_before: When | None = None,
+        neighbours: int = 0,
+        as_of: When | None = None,
+        rerank: bool | None = None,
     ) -> Results:
-        """The best `k` passages among those that the principals, or `everyone`, may read."""
-        query, held = normalize(query).strip(), held_by(_listed(principals))
-        if mode not in get_args(Mode):
-            raise UsageError(f"Unknown mode {mode!r}. {suggest(mode, get_args(Mode))}")
-        if not 1 <= k <= MAX_HITS:
-            raise UsageError(f"k must be between 1 and {MAX_HITS}.")
-        if not 0 < len(query) <= MAX_QUERY_CHARACTERS:
-            raise UsageError(f"A query needs between 1 and {MAX_QUERY_CHARACTERS:,} characters.")
-        asked = Filter(must=tuple(Terms("tags", frozenset([tag])) for tag in _listed(tags)))
+        """The best `k` passages among those that the principals, or `everyone`, may read.
+
+        A document needs every one of `tags`, and any one value of each other filter. `paths` are files or folders.
+        `neighbours` adds that many passages on each side of a hit. `as_of` searches what was in force then.
+        A time without a zone is in the project's. `rerank=False` skips the collection's reranker.
+        """
+        settings, held = self.store.settings, held_by(listed(principals))
+        request = Request.checked(query, k, mode, neighbours, rerank)
+        asked = (
+            of_values(tags=tags, sources=sources, paths=paths, classes=classes, languages=languages)
+            & of_fields(fields or {})
+            & of_dates(modified_after, modified_before, settings.timezone)
+        )
+        if as_of is not None:
+            raise UsageError("History search is not available yet.")
         while True:
             generation = self._active()
             try:
                 view = self._current(generation)
-                found = rank(view.index, view.encoder, query, view.overlay.filter(held, utc_now()) & asked, mode, k)
-                return Results(generation, [Hit.of(scored) for scored in found])
+                guard = view.overlay.filter(held, utc_now())
+                return Results(generation, self._answerer.answer(view.index, view.encoder, request, guard & asked))
             except IndexGone:
                 if self._active() == generation:  # else it was retired meanwhile, and the next one answers
                     raise
@@ -83,7 +96,7 @@ class KnowledgeBase:
     def cite(self, citation: Citation | str, principals: Iterable[str] = ()) -> Passage:
         """The cited passage as it stood in the cited revision. Raises `NotFound` if it is unknown or forbidden."""
         name = citation if isinstance(citation, str) else citation.id
-        return open_citation(self.store, self.collection, name, held_by(_listed(principals)), utc_now())
+        return open_citation(self.store, self.collection, name, held_by(listed(principals)), utc_now())
 
     def _active(self) -> str:
         if generation := self._engine.active():
@@ -104,8 +117,3 @@ class KnowledgeBase:
                 index, encoder, Overlay.load(self.store, self.collection, index.meta, utc_now()), versions
             )
             return self._view
-
-
-def _listed(values: Iterable[str]) -> list[str]:
-    """A lone string is one value, not its letters."""
-    return [normalize(value) for value in ([values] if isinstance(values, str) else values)]

@@ -10,7 +10,7 @@ from msgspec import Struct
 from knowledge_pipeline.engines.base import IndexGone, Scored
 from knowledge_pipeline.engines.embedded.keywords import KeywordIndex
 from knowledge_pipeline.engines.embedded.segments import Numbers, Segment
-from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Vectors
+from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Row, Vectors
 
 SEAL = "seal.json"
 _READ_ROWS = 10_000
@@ -63,6 +63,9 @@ class EmbeddedIndex:
         found = self._locate(numbers)
         vectors = np.array([segment.vectors[position] for segment, position in found], np.float32)
         return Batch([segment.row(position) for segment, position in found], vectors)
+
+    def lookup(self, filter: Filter, ordinals: Collection[int], limit: int) -> list[Row]:
+        return [segment.row(at) for segment, at in self._locate(self.keywords.lookup(filter, ordinals, limit))]
 
     def keyword(self, query: str, filter: Filter, k: int) -> list[Scored]:
         hits = self.keywords.search(query, filter, k)

@@ -13,7 +13,7 @@ from tantivy import FieldType, Occur, Query
 
 from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Filter, Period, Row, Terms
 
-REVISION = 1  # raise it when the schema or the analysis changes
+REVISION = 2  # raise it when the schema or the analysis changes
 _CJK = re.compile("[가-힣\u3040-\u30ff\u4e00-\u9fff]+")
 _ANALYZER = (
     tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple())
@@ -27,6 +27,7 @@ _ANALYZER = (
 def _schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
     builder.add_integer_field("row", fast=True)
+    builder.add_integer_field("ordinal", indexed=True)
     builder.add_text_field("words", tokenizer_name="words", index_option="freq")
     for name in TERM_FIELDS:
         builder.add_text_field(name, tokenizer_name="raw", index_option="basic")
@@ -60,6 +61,12 @@ def _clause(clause: Terms | Period) -> Query:
     return Query.range_query(_SCHEMA, clause.field, FieldType.Integer, start, end, include_upper=False)
 
 
+def _filtered(query: Query, filter: Filter) -> Query:
+    must = [(Occur.Must, Query.const_score_query(_clause(clause), 0)) for clause in filter.must]
+    must_not = [(Occur.MustNot, _clause(clause)) for clause in filter.must_not]
+    return Query.boolean_query([(Occur.Must, query), *must, *must_not])
+
+
 def _open(folder: Path) -> tantivy.Index:
     index = tantivy.Index(_SCHEMA, str(folder))
     index.register_tokenizer("words", _ANALYZER)
@@ -85,6 +92,7 @@ class KeywordWriter:
         for number, row in numbered:
             document = tantivy.Document()
             document.add_integer("row", number)
+            document.add_integer("ordinal", row.ordinal)
             title = () if row.title in row.heading_path else (row.title,)
             path = row.path.rpartition(".")[0]
             document.add_text("words", _with_pairs("\n".join((*title, *row.heading_path, row.text, path))))
@@ -121,12 +129,11 @@ class KeywordIndex:
     def search(self, text: str, filter: Filter, k: int) -> list[tuple[int, float]]:
         terms = dict.fromkeys(_ANALYZER.analyze(_with_pairs(text)))
         words = [(Occur.Should, Query.term_query(_SCHEMA, "words", term, "freq")) for term in terms]
-        clauses = [
-            (Occur.Must, Query.boolean_query(words)),
-            *((Occur.Must, Query.const_score_query(_clause(clause), 0)) for clause in filter.must),
-            *((Occur.MustNot, _clause(clause)) for clause in filter.must_not),
-        ]
-        return self._top(Query.boolean_query(clauses), k) if words else []
+        return self._top(_filtered(Query.boolean_query(words), filter), k) if words else []
+
+    def lookup(self, filter: Filter, ordinals: Collection[int], limit: int) -> list[int]:
+        query = Query.term_set_query(_SCHEMA, "ordinal", list(ordinals))
+        return [number for number, _ in self._top(_filtered(query, filter), limit)]
 
     def _top(self, query: Query, k: int) -> list[tuple[int, float]]:
         hits = self._searcher.search(query, k, count=False).hits if k else []

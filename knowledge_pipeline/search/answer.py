@@ -1,0 +1,71 @@
+"""From a checked request to hits: rank, fold copies, share the places among documents, and add neighbours."""
+
+from collections.abc import Callable
+from typing import NamedTuple, get_args
+
+from knowledge_pipeline.encoder.base import Encoder
+from knowledge_pipeline.engines.base import Index
+from knowledge_pipeline.model.errors import UsageError, suggest
+from knowledge_pipeline.model.rows import Filter, Row, Terms
+from knowledge_pipeline.model.text import normalize
+from knowledge_pipeline.search.copies import MAX_LOOKUP, fold, with_copies
+from knowledge_pipeline.search.hits import Hit
+from knowledge_pipeline.search.ranking import Mode, rank
+from knowledge_pipeline.settings import Settings
+
+MAX_HITS = 1000
+MAX_QUERY_CHARACTERS = 10_000
+MAX_NEIGHBOURS = 10
+
+
+class Request(NamedTuple):
+    query: str
+    k: int
+    mode: Mode
+    neighbours: int
+    rerank: bool | None
+
+    @classmethod
+    def checked(cls, query: str, k: int, mode: Mode, neighbours: int, rerank: bool | None) -> "Request":
+        query = normalize(query).strip()
+        if mode not in get_args(Mode):
+            raise UsageError(f"Unknown mode {mode!r}. {suggest(str(mode), get_args(Mode))}")
+        if not 1 <= k <= MAX_HITS:
+            raise UsageError(f"k must be between 1 and {MAX_HITS}.")
+        if not 0 <= neighbours <= MAX_NEIGHBOURS:
+            raise UsageError(f"neighbours must be between 0 and {MAX_NEIGHBOURS}.")
+        if not 0 < len(query) <= MAX_QUERY_CHARACTERS:
+            raise UsageError(f"A query needs between 1 and {MAX_QUERY_CHARACTERS:,} characters.")
+        return cls(query, k, mode, neighbours, rerank)
+
+
+class Answerer:
+    """Answers by the settings of one collection."""
+
+    def __init__(self, settings: Settings, collection: str) -> None:
+        self._authority = {name: source.authority for name, source in settings.sources.items()}
+
+    def answer(self, index: Index, encoder: Callable[[], Encoder], request: Request, filter: Filter) -> list[Hit]:
+        """Every row that it reads passes `filter`."""
+        best = fold(rank(index, encoder, request.query, filter, request.mode, request.k), self._authority)
+        found = with_copies(index, filter, best, self._authority)
+        around = _neighbours(index, filter, [hit.row for hit, _ in found], request.neighbours)
+        return [Hit.of(hit, copies, rows) for (hit, copies), rows in zip(found, around, strict=True)]
+
+
+def _neighbours(index: Index, filter: Filter, rows: list[Row], reach: int) -> list[list[Row]]:
+    """For each row, those within `reach` of it in its own revision, in reading order."""
+    if not reach:
+        return [[] for _ in rows]
+    spans = [range(max(0, row.ordinal - reach), row.ordinal + reach + 1) for row in rows]
+    found: dict[tuple[str, int], Row] = {}
+    step = int((MAX_LOOKUP / (2 * reach + 1)) ** 0.5)  # a lookup may give each place asked for in each document
+    for start in range(0, len(rows), step):
+        documents = Terms("document_id", frozenset(row.document_id for row in rows[start : start + step]))
+        ordinals = set[int]().union(*spans[start : start + step])
+        for row in index.lookup(filter & Filter(must=(documents,)), ordinals, MAX_LOOKUP):
+            found[row.representation_id, row.ordinal] = row
+    return [
+        [found[row.representation_id, at] for at in span if (row.representation_id, at) in found]
+        for row, span in zip(rows, spans, strict=True)
+    ]
