@@ -13,6 +13,9 @@ class Encoder(Protocol):
     @property
     def card(self) -> ModelCard: ...
 
+    def batch_size(self) -> int:
+        """How many inputs `encode_documents` should get at once."""
+
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         """Of each text alone, without a prompt or special tokens."""
 

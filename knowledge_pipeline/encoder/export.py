@@ -15,26 +15,15 @@ import numpy as np
 import torch
 from huggingface_hub import snapshot_download
 from msgspec.structs import replace
-from sentence_transformers import SentenceTransformer
 
 from knowledge_pipeline.encoder.cache import RECORD, Export
 from knowledge_pipeline.encoder.local import LocalEncoder
-from knowledge_pipeline.encoder.runtimes import GRAPH, import_openvino
+from knowledge_pipeline.encoder.runtimes import GRAPH, MIN_MEAN_COSINE, SAMPLES, import_openvino, load_reference
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.releases import ModelCard
 
-MIN_MEAN_COSINE = 0.999
 _MAX_TOKENS = 8192
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "*.onnx", "*.h5", "*.ot", "*.msgpack", "*.gguf"]
-_SAMPLES = [
-    "E204",
-    "How do I recover from a vacuum alarm?",
-    "  Close the ISOLATION valve, then wait until the gauge reads 0.10 Torr.\n",
-    "장비는 매주 월요일에 점검하고, 필터는 석 달마다 교체합니다.",
-    'GET /logs/_search\n{\n  "query": {"match": {"level": "error"}}\n}',
-    "Travel costs are repaid within thirty days if the receipts reach the finance team in time. " * 6,
-    "경보가 울리면 격리 밸브를 닫고 압력이 안정될 때까지 기다립니다. Record the reading in the shift log. " * 5,
-]
 
 
 def _snapshot(model: str, revision: str | None) -> Path:
@@ -82,14 +71,14 @@ def _write_graph(reference: Any, folder: Path) -> None:
 
 def _agreement(reference: Any, folder: Path, export: Export) -> float:
     encoder = LocalEncoder(folder, export)
-    documents = encoder.encode_documents(_SAMPLES) * reference.encode_document(_SAMPLES, normalize_embeddings=True)
-    queries = encoder.encode_queries(_SAMPLES) * reference.encode_query(_SAMPLES, normalize_embeddings=True)
+    documents = encoder.encode_documents(SAMPLES) * reference.encode_document(SAMPLES, normalize_embeddings=True)
+    queries = encoder.encode_queries(SAMPLES) * reference.encode_query(SAMPLES, normalize_embeddings=True)
     return float(np.concatenate([documents, queries]).sum(axis=1).mean())
 
 
 def export_model(model: str, revision: str | None, folder: Path) -> None:
     snapshot = _snapshot(model, revision)
-    reference = SentenceTransformer(str(snapshot), device="cpu", model_kwargs={"dtype": torch.float32})
+    reference = load_reference(str(snapshot), "cpu", "float32")
     folder.mkdir(parents=True)
     tokenizer = getattr(reference.tokenizer, "backend_tokenizer", reference.tokenizer)
     tokenizer.no_padding()
@@ -103,7 +92,7 @@ def export_model(model: str, revision: str | None, folder: Path) -> None:
         revision=_files_digest(snapshot),
         dimensions=reference.encode("text").shape[0],
         max_tokens=int(min(reference.max_seq_length or _MAX_TOKENS, _MAX_TOKENS)),
-        tokenizer=ids.digest(sorted(tokenizer.get_vocab()), tokenizer.encode(" ".join(_SAMPLES)).ids),
+        tokenizer=ids.digest(sorted(tokenizer.get_vocab()), tokenizer.encode(" ".join(SAMPLES)).ids),
         query_prompt=prompts.get("query") or default,
         document_prompt=prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or default,
     )

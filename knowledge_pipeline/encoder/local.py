@@ -1,71 +1,47 @@
 """A sentence-transformers model that runs in this process."""
 
-import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from knowledge_pipeline.encoder.cache import Export
-from knowledge_pipeline.encoder.runtimes import OpenVinoRuntime, ReferenceRuntime
+from knowledge_pipeline.encoder.cuda import CudaRuntime, has_cuda_device, load_cuda
+from knowledge_pipeline.encoder.runtimes import OpenVinoRuntime, ReferenceRuntime, unit_length
+from knowledge_pipeline.encoder.tokens import Counting, Lazy
 from knowledge_pipeline.model.rows import Vectors
 
+_WORTH_A_GPU = 256  # inputs; fewer are done on the CPU before torch would have loaded
 
-class LocalEncoder:
+
+class LocalEncoder(Counting):
     def __init__(self, folder: Path, export: Export) -> None:
-        self.card = export.card
-        self._folder, self._export = folder, export
-        self._loaded_tokenizer: Any = None
-        self._loaded_runtime: OpenVinoRuntime | ReferenceRuntime | None = None
-        self._loading_tokenizer, self._loading_runtime = threading.Lock(), threading.Lock()
+        super().__init__(export.card, lambda: str(folder / "tokenizer.json"))
+        self._exported = export.runtime != "reference"
+        float32 = export.runtime == "openvino-float32"
+        self._openvino = Lazy(lambda: OpenVinoRuntime(folder, export.card.dimensions, float32=float32))
+        self._reference = Lazy(lambda: ReferenceRuntime(export.snapshot))
+        self._cuda: Lazy[CudaRuntime | None] = Lazy(lambda: load_cuda(export.snapshot, self))
 
-    def count_tokens(self, texts: Sequence[str]) -> list[int]:
-        return [len(tokens) for tokens in self._tokenizer().encode_batch_fast(list(texts), add_special_tokens=False)]
-
-    def input_tokens(self, texts: Sequence[str]) -> list[int]:
-        return [len(tokens) for tokens in self._tokenize(texts, self.card.document_prompt)]
+    def batch_size(self) -> int:
+        return 8192 if has_cuda_device() else 256
 
     def encode_documents(self, texts: Sequence[str]) -> Vectors:
+        worth_it = self._exported and (len(texts) >= _WORTH_A_GPU or (texts and self._cuda.loaded))
+        if worth_it and (cuda := self._cuda()):
+            return unit_length(cuda.run(texts, self.card.document_prompt))
         return self._encode(texts, self.card.document_prompt, "document")
 
     def encode_queries(self, texts: Sequence[str]) -> Vectors:
         return self._encode(texts, self.card.query_prompt, "query")
 
     def warm_up(self) -> None:
-        self._runtime()
-        self._tokenizer()
+        (self._openvino if self._exported else self._reference)()
+        self.tokenizer()
 
     def _encode(self, texts: Sequence[str], prompt: str, task: str) -> Vectors:
         if not texts:
             return np.empty((0, self.card.dimensions), np.float32)
-        runtime = self._runtime()
-        if isinstance(runtime, ReferenceRuntime):
-            vectors = runtime.run(texts, prompt, task)
-        else:
-            limit = self.card.max_tokens  # only a query can exceed it; keep its closing special token
-            listed = (tokens.ids for tokens in self._tokenize(texts, prompt))
-            vectors = runtime.run([ids if len(ids) <= limit else ids[: limit - 1] + ids[-1:] for ids in listed])
-        unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.float32(1e-12))
-        return unit
-
-    def _tokenize(self, texts: Sequence[str], prompt: str) -> list[Any]:
-        return list(self._tokenizer().encode_batch_fast([prompt + text for text in texts]))
-
-    def _tokenizer(self) -> Any:
-        with self._loading_tokenizer:
-            if self._loaded_tokenizer is None:
-                from tokenizers import Tokenizer
-
-                self._loaded_tokenizer = Tokenizer.from_file(str(self._folder / "tokenizer.json"))
-            return self._loaded_tokenizer
-
-    def _runtime(self) -> OpenVinoRuntime | ReferenceRuntime:
-        with self._loading_runtime:
-            if self._loaded_runtime is None:
-                if self._export.runtime == "reference":
-                    self._loaded_runtime = ReferenceRuntime(self._export.snapshot)
-                else:
-                    float32 = self._export.runtime == "openvino-float32"
-                    self._loaded_runtime = OpenVinoRuntime(self._folder, self.card.dimensions, float32=float32)
-            return self._loaded_runtime
+        if self._exported:
+            return unit_length(self._openvino().run(self.token_ids(texts, prompt)))
+        return unit_length(self._reference().run(texts, prompt, task))

@@ -12,6 +12,31 @@ import numpy as np
 from knowledge_pipeline.model.rows import Vectors
 
 GRAPH = "model.xml"
+# A faster way of running a model is used only if it agrees this well with float32 on these texts.
+MIN_MEAN_COSINE = 0.999
+SAMPLES = [
+    "E204",
+    "How do I recover from a vacuum alarm?",
+    "  Close the ISOLATION valve, then wait until the gauge reads 0.10 Torr.\n",
+    "장비는 매주 월요일에 점검하고, 필터는 석 달마다 교체합니다.",
+    'GET /logs/_search\n{\n  "query": {"match": {"level": "error"}}\n}',
+    "Travel costs are repaid within thirty days if the receipts reach the finance team in time. " * 6,
+    "경보가 울리면 격리 밸브를 닫고 압력이 안정될 때까지 기다립니다. Record the reading in the shift log. " * 5,
+]
+
+
+def unit_length(vectors: Vectors) -> Vectors:
+    unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.float32(1e-12))
+    return unit
+
+
+def load_reference(snapshot: str, device: str | None, dtype: str) -> Any:
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    return SentenceTransformer(snapshot, device=device, model_kwargs={"dtype": getattr(torch, dtype)})
 
 
 def import_openvino() -> Any:
@@ -37,6 +62,7 @@ class OpenVinoRuntime:
             "PERFORMANCE_HINT": "THROUGHPUT",
             "NUM_STREAMS": str(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()),
             "ENABLE_CPU_PINNING": "NO",
+            "CPU_RUNTIME_CACHE_CAPACITY": "1000",  # kernels are kept for each input length, 3 MB a length
             "CACHE_DIR": str(folder / "compiled"),
             **({"INFERENCE_PRECISION_HINT": "f32"} if float32 else {}),
         }
@@ -61,10 +87,7 @@ def _keep_result(request: Any, row: Vectors) -> None:
 
 class ReferenceRuntime:
     def __init__(self, snapshot: str) -> None:
-        import torch
-        from sentence_transformers import SentenceTransformer
-
-        self._model = SentenceTransformer(snapshot, device="cpu", model_kwargs={"dtype": torch.float32})
+        self._model = load_reference(snapshot, None, "float32")
 
     def run(self, texts: Sequence[str], prompt: str, task: str) -> Vectors:
         vectors: Vectors = self._model.encode(list(texts), prompt=prompt, task=task, batch_size=8)

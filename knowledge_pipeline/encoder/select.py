@@ -7,51 +7,56 @@ from msgspec.structs import replace
 
 from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.encoder.cache import Export, cached_export, ensure_export, export_folder
+from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.model.releases import ModelCard
 from knowledge_pipeline.settings import Settings
-
-
-def _model(settings: Settings) -> str:
-    name = settings.encoder.model
-    if (folder := settings.resolve(name)).is_dir():
-        return str(folder)
-    if name.startswith((".", "/", "~")):
-        raise UsageError(f"The model folder {folder} does not exist. Check `model` in [encoder].")
-    return name
-
-
-def _as_configured(card: ModelCard, settings: Settings) -> ModelCard:
-    prompts = {name: getattr(settings.encoder, name) for name in ("query_prompt", "document_prompt")}
-    return replace(card, **{name: prompt for name, prompt in prompts.items() if prompt is not None})
+from knowledge_pipeline.settings.encoder import EncoderSettings
 
 
 def known_card(settings: Settings) -> ModelCard | None:
     """The configured model's card if this machine has prepared it. It loads and downloads nothing."""
-    export = cached_export(export_folder(_model(settings), settings.encoder.revision))
-    return _as_configured(export.card, settings) if export else None
+    given = settings.encoder
+    if given.endpoint and given.dimensions:
+        card = ModelCard(
+            name=given.model,
+            revision=ids.digest(given.model, given.revision, given.dimensions),
+            dimensions=given.dimensions,
+            max_tokens=given.max_tokens,
+            tokenizer=given.tokenizer or given.model,
+            endpoint=given.base_url,
+        )
+    elif export := cached_export(export_folder(_located(settings, given.model), given.revision)):
+        card = export.card
+    else:
+        return None
+    prompts = {"query_prompt": given.query_prompt, "document_prompt": given.document_prompt}
+    return replace(card, **{name: prompt for name, prompt in prompts.items() if prompt is not None})
 
 
 def configured_encoder(settings: Settings) -> Encoder:
-    model, revision = _model(settings), settings.encoder.revision
-    export = ensure_export(model, revision)
-    return _local(export_folder(model, revision), replace(export, card=_as_configured(export.card, settings)))
+    if not settings.encoder.endpoint:
+        ensure_export(_located(settings, settings.encoder.model), settings.encoder.revision)
+    card = known_card(settings)
+    assert card
+    return encoder_for(card, settings)
 
 
 def encoder_for(card: ModelCard, settings: Settings) -> Encoder:
     """The encoder whose queries fit the vectors of `card`, whatever the settings name today."""
-    places = [(card.name, settings.encoder.revision), (card.name, None), (card.name, card.commit)]
-    if known_card(settings):
-        places.insert(0, (_model(settings), settings.encoder.revision))
-    for model, revision in places:
-        export = cached_export(folder := export_folder(model, revision))
-        if export and export.card.revision == card.revision:
-            return _local(folder, replace(export, card=card))
-    moved = Path(card.name).is_absolute() and not Path(card.name).is_dir()
-    local = Path(_model(settings)).is_absolute() and not Path(card.name).is_absolute()
-    for model, revision in [(_model(settings), None)] * (moved or local) + [(card.name, card.commit)] * (not moved):
-        export = ensure_export(model, revision)
-        if export.card.revision == card.revision:
+    given = settings.encoder
+    if card.endpoint:
+        today = known_card(settings)
+        moved = today.endpoint if today and today.revision == card.revision else card.endpoint
+        return _remote(replace(card, endpoint=moved), given, _located(settings, card.tokenizer))
+    # The same files may be at hand under today's name, as a local copy or in a project that has moved.
+    configured = [] if given.endpoint else [(_located(settings, given.model), given.revision)]
+    own = [(card.name, card.commit)] if card.commit or Path(card.name).is_dir() else []
+    for model, revision in [*configured, (card.name, None), *own]:
+        if (export := cached_export(export_folder(model, revision))) and export.card.revision == card.revision:
+            return _local(export_folder(model, revision), replace(export, card=card))
+    for model, revision in [place for place in configured if Path(place[0]).is_absolute()] + own:
+        if (export := ensure_export(model, revision)).card.revision == card.revision:
             return _local(export_folder(model, revision), replace(export, card=card))
     raise PipelineError(
         f"The index was built with other files of the model {card.name} than this machine finds. "
@@ -59,8 +64,24 @@ def encoder_for(card: ModelCard, settings: Settings) -> Encoder:
     )
 
 
+def _located(settings: Settings, name: str) -> str:
+    """An absolute path if the name is a local one, else the name on the model hub."""
+    if (path := settings.resolve(name)).exists():
+        return str(path)
+    if name.startswith((".", "/", "~")):
+        raise UsageError(f"{path} does not exist. Check the paths in [encoder].")
+    return name
+
+
 @cache
 def _local(folder: Path, export: Export) -> Encoder:
     from knowledge_pipeline.encoder.local import LocalEncoder
 
     return LocalEncoder(folder, export)
+
+
+@cache
+def _remote(card: ModelCard, settings: EncoderSettings, tokenizer: str) -> Encoder:
+    from knowledge_pipeline.encoder.remote import RemoteEncoder
+
+    return RemoteEncoder(card, settings, tokenizer)

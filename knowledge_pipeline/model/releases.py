@@ -60,6 +60,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     tokenizer: str  # a digest of the tokenizer alone
     query_prompt: str = ""
     document_prompt: str = ""
+    endpoint: str | None = None  # where it is served, if not in our process
 
     @property
     def contract(self) -> str:

@@ -13,8 +13,6 @@ from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
 
-BATCH_INPUTS = 256
-
 
 def _inputs(run: Run, source: str) -> Inputs | None:
     contracts = run.contracts(run.settings.sources[source].collection)
@@ -42,7 +40,7 @@ def _work(run: Run, source: str, window: Window) -> Done:
                 inputs = inputs.filter([digest in missing for digest in inputs["input_digest"]] or False)
                 missing.difference_update(inputs["input_digest"])
                 # Inputs of one length go together, which a runtime is fastest at; lengths are mixed for an even pace.
-                slices = list(inputs.sort("tokens", "input_digest").iter_slices(BATCH_INPUTS))
+                slices = list(inputs.sort("tokens", "input_digest").iter_slices(run.encoder().batch_size()))
                 for at in np.random.default_rng(0).permutation(len(slices)):
                     yield _encode(run, slices[at])
                     advance(len(slices[at]))

@@ -10,7 +10,6 @@ import pytest
 
 from knowledge_pipeline.encoder.local import LocalEncoder
 from knowledge_pipeline.model.errors import NotFound, PipelineError
-from knowledge_pipeline.stages import embed
 from tests.project import ALARMS, KP, MODES, TRAVEL, changes
 
 NO_WORK = {"parsed": 0, "embedded": 0}
@@ -71,7 +70,7 @@ def test_u3_the_old_version_answers_while_the_encoder_fails(synced, monkeypatch)
 
 
 def test_u4_a_document_larger_than_a_batch_is_done_once(project, monkeypatch):
-    monkeypatch.setattr(embed, "BATCH_INPUTS", 4)
+    monkeypatch.setattr(LocalEncoder, "batch_size", lambda self: 4)
     monkeypatch.setattr("knowledge_pipeline.workers.stage._BATCH_BYTES", 1)
     project.write("long.md", "".join(f"# Part {n}\n\n{text}\n\n" for n, text in enumerate(paragraphs(11, 5))))
     assert project.sync().work["embedded"] == 11
