@@ -12,8 +12,8 @@ from tests.engines.rows import NOW, batch, meta, row
 
 
 @pytest.fixture
-def engine(project):
-    run = project.run()
+def engine(either_engine):
+    run = either_engine.run()
     run.store.create()
     return run.engine("main")
 

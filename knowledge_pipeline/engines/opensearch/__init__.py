@@ -1,0 +1,1 @@
+"""One write-blocked OpenSearch index for each generation, behind an alias."""

@@ -1,0 +1,77 @@
+"""The objects under a prefix of an S3 bucket."""
+
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+from knowledge_pipeline.model.errors import SourceError, UsageError
+from knowledge_pipeline.sources.base import Listing, SourceObject
+from knowledge_pipeline.store.s3 import Location, S3Access, reporting
+
+_MARKERS = ("/", "_$folder$")  # what consoles and Hadoop leave for a folder
+
+
+class S3Source:
+    def __init__(self, s3: S3Access, uri: str, own_prefix: str | None = None) -> None:
+        """`own_prefix` is the s3:// address of the store, whose objects are no documents even where they lie here."""
+        self._s3, self._place = s3, Location.of(uri)
+        self._bucket, self._prefix = self._place
+        own = Location.of(own_prefix) if own_prefix else None
+        if own == self._place:
+            raise UsageError(f"{uri} is both a source and the store. Give the store a prefix of its own.")
+        inside = own and own.bucket == self._bucket and own.prefix.startswith(self._prefix)
+        self._own = own.prefix if own and inside else None
+
+    def list(self) -> Listing:
+        objects: dict[str, SourceObject] = {}
+        with reporting(f"{self._place.uri()} cannot be listed", SourceError):
+            found = [self._describe(entry) for entry in self._entries() if not entry["Key"].endswith(_MARKERS)]
+        # Of two spellings the composed one keeps the path, whichever came first.
+        for item in sorted(found, key=lambda item: item.key != self._prefix + item.path):
+            if item.path in objects and not item.excluded:
+                reason = "another file has the same name in another Unicode form"
+                item = SourceObject(path=f"{item.path} (second spelling)", key=item.key, revision="", excluded=reason)
+            objects.setdefault(item.path, item)
+        return Listing(list(objects.values()))
+
+    def _entries(self) -> Iterator[dict[str, Any]]:
+        position: dict[str, str] = {}
+        while True:
+            page = self._s3.client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, **position)
+            entries = page.get("Contents", [])
+            yield from (entry for entry in entries if not self._is_own(entry["Key"]))
+            if not page["IsTruncated"]:
+                return
+            past_store = {"StartAfter": f"{self._own}~"}  # the store may hold far more objects than the source
+            if entries and self._is_own(last := entries[-1]["Key"]) and last < past_store["StartAfter"]:
+                position = past_store
+            else:
+                position = {"ContinuationToken": page["NextContinuationToken"]}
+
+    def _is_own(self, key: str) -> bool:
+        return self._own is not None and key.startswith(self._own)
+
+    def _describe(self, entry: dict[str, Any]) -> SourceObject:
+        key = entry["Key"]
+        path = unicodedata.normalize("NFC", key.removeprefix(self._prefix))
+        parts = path.split("/")
+        if {"", ".", ".."} & set(parts):  # `hr//pay.md` and `./hr/pay.md` could slip past a rule for `hr/*`
+            return SourceObject(path=path, key=key, revision="", excluded="its key has an empty, `.` or `..` part")
+        for depth, folder in enumerate(parts[:-1], 1):
+            if folder.startswith("."):
+                hidden = "/".join(parts[:depth])
+                return SourceObject(path=f"{hidden}/", key=key, revision="", excluded="a hidden folder")
+        # The date tells a return to earlier bytes from no change, should a read have fallen in between.
+        revision = f"{entry['ETag'].strip(chr(34))}:{entry['Size']}:{entry['LastModified'].timestamp():.0f}"
+        return SourceObject(
+            path=path, key=key, revision=revision, size=entry["Size"], modified_at=entry["LastModified"]
+        )
+
+    def read(self, item: SourceObject) -> bytes:
+        with reporting("it cannot be read", SourceError):
+            return bytes(self._s3.client.get_object(Bucket=self._bucket, Key=item.key)["Body"].read())
+
+    def exists(self, path: str) -> bool:
+        spellings = {path, unicodedata.normalize("NFD", path)}
+        with reporting(f"{self._place.uri(path)} cannot be checked", SourceError):
+            return any(self._s3.exists(self._bucket, self._prefix + spelling) for spelling in spellings)

@@ -1,0 +1,79 @@
+"""A lock on S3: an object that its holder keeps rewriting, and that anyone may take once that stops."""
+
+import random
+import threading
+import time
+import uuid
+from email.utils import parsedate_to_datetime
+
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.store.s3 import Location, S3Access, reporting
+
+LEASE_SECONDS = 30.0
+_FREE = b"free"  # it is rewritten and not deleted, because few servers can delete on a condition
+
+
+class Lease:
+    def __init__(self, s3: S3Access, place: Location, key: str, seconds: float = LEASE_SECONDS) -> None:
+        self._s3, self._bucket, self._key, self._uri = s3, place.bucket, place.prefix + key, place.uri(key)
+        self._seconds = seconds
+        self._holder = uuid.uuid4().hex.encode()
+        self._etag: str | None = None
+
+    def __enter__(self) -> "Lease":
+        pause = 0.02
+        with reporting(f"The lock {self._uri} cannot be taken"):
+            while not self._take():
+                time.sleep(random.uniform(pause, 2 * pause))
+                pause = min(2 * pause, 0.5)
+        self._done = threading.Event()
+        self._keeper = threading.Thread(target=self._keep, daemon=True)
+        self._keeper.start()
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._done.set()
+        self._keeper.join()
+        try:
+            with reporting(self._uri):
+                kept = self._etag is not None and self._free()
+        except PipelineError:
+            return  # the work is done, and the lease runs out by itself
+        if not kept and kind is None:
+            raise PipelineError(
+                f"The lock {self._uri} could not be renewed for {self._seconds:g} s, and another process took it. "
+                "Run `kp sync --full` to check the result."
+            )
+
+    def _take(self) -> bool:
+        if answer := self._s3.get(self._bucket, self._key):
+            # Both times are the server's, so the machines' clocks need not agree.
+            age = parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"]) - answer["LastModified"]
+            if answer["Body"].read() != _FREE and age.total_seconds() <= self._seconds:
+                return False
+        self._etag = answer["ETag"] if answer else None
+        return self._renew()
+
+    def _renew(self) -> bool:
+        stamp = b"%b %b" % (self._holder, uuid.uuid4().hex.encode())  # new bytes give a new ETag
+        self._etag = self._s3.put_if(self._bucket, self._key, stamp, self._etag) or self._own_etag()
+        return self._etag is not None
+
+    def _own_etag(self) -> str | None:
+        """A write whose answer was lost fails when it is sent again, although it was made."""
+        answer = self._s3.get(self._bucket, self._key)
+        return answer["ETag"] if answer and answer["Body"].read().startswith(self._holder) else None
+
+    def _free(self) -> bool:
+        if self._s3.put_if(self._bucket, self._key, _FREE, self._etag):
+            return True
+        etag = self._own_etag()
+        return bool(etag and self._s3.put_if(self._bucket, self._key, _FREE, etag))
+
+    def _keep(self) -> None:
+        while self._etag and not self._done.wait(self._seconds / 6):
+            try:
+                with reporting(self._uri):
+                    self._renew()
+            except PipelineError:
+                continue  # there are several more tries before it runs out
