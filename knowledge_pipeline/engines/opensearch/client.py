@@ -95,7 +95,7 @@ class Client:
                 "Check its load, or raise `timeout_seconds` in [opensearch]."
             ) from None
         except exceptions.ConnectionError as error:
-            cause = getattr(error.info.__cause__, "strerror", None) or error.info
+            cause = getattr(getattr(error.info, "__cause__", None), "strerror", None) or error.info
             raise _Away(f"{self.name} cannot be reached: {cause}. Check `index`, and that it runs.") from None
         try:
             answer = msgspec.json.decode(text)

@@ -61,6 +61,10 @@ class OpenSearchIndex:
             nearest["filter"] = {"bool": clauses(filter)}  # outside `knn`, it would apply after the best are chosen
         return [Scored(_row(hit), 2 * hit["_score"] - 1) for hit in self._best({"knn": {VECTOR: nearest}}, k)]
 
+    def lookup(self, filter: Filter, ordinals: Collection[int], limit: int) -> list[Row]:
+        matching = {"bool": {"must": {"terms": {"ordinal": sorted(ordinals)}}, **clauses(filter)}}
+        return [_row(hit) for hit in self._best(matching, limit)]
+
     def _best(self, query: dict[str, Any], k: int, options: str = "") -> list[dict[str, Any]]:
         body = {"query": query, "size": min(k, MAX_RESULTS), "_source": _ROW}
         hits: list[dict[str, Any]] = self._search(body, options)["hits"]
