@@ -41,6 +41,8 @@ def erase(run: Run, collection: str, documents: Mapping[str, list[Registration]]
     texts = _values(parses.filter(among("raw_digest", unshared)), "text_digest")
     texts -= _values(parses.filter(~among("raw_digest", unshared), among("text_digest", texts)), "text_digest")
     store.signatures[tenant].erase(text_digest=texts)
+    store.relations[collection].erase(from_id=documents.keys())
+    store.relations[collection].erase(to_id=documents.keys())
     store.canonical[tenant].erase(raw_digest=unshared)
     store.quarantine[tenant].erase(raw_digest=unshared)
     for digest in unshared:

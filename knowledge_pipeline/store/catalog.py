@@ -54,7 +54,7 @@ class Store:
         )
         self.embeddings = Table(at, "embeddings", Embedding, partition_by=("tenant", "model"), key=("input_digest",))
         self.events = Table(at, "events", Event, partition_by=_SOURCE, key=("event_id",))
-        self.signatures = Table(at, "signatures", Signature, partition_by=_TENANT, key=("text_digest",))
+        self.signatures = Table(at, "signatures", Signature, partition_by=_TENANT, key=("text_digest", "method"))
         self.relations = Table(
             at, "duplicate_relations", Relation, partition_by=_COLLECTION, key=("from_id", "to_id"), log=True
         )
