@@ -1,0 +1,73 @@
+"""Finds the texts that share keys with a text. The work for one text has a bound, however many are like it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from knowledge_pipeline.stages.relate.shingles import Hashes
+
+_CROWD = 24  # a key that more texts hold is boilerplate, and leads to only two of them
+_SIEVE = np.uint32((1 << 20) - 1)
+
+
+class Neighbour(NamedTuple):
+    digest: str
+    shared: int  # keys, at the least
+
+
+class Signatures:
+    """The signatures of one method, in the order of their digests."""
+
+    def __init__(self, rows: pl.DataFrame) -> None:
+        rows = rows.unique("text_digest").sort("text_digest")
+        self._digests: list[str] = rows["text_digest"].to_list()
+        self._keys: list[bytes] = rows["keys"].to_list()
+        self._sketches = rows["sketch"]
+        self._position = dict(zip(self._digests, range(len(rows)), strict=True))
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._position
+
+    def keys(self, digest: str) -> Hashes:
+        return np.frombuffer(self._keys[self._position[digest]], "<u4")
+
+    def sketch(self, digest: str) -> bytes:
+        return bytes(self._sketches[self._position[digest]])
+
+    def neighbours(self, digests: Iterable[str], asking: "Signatures | None" = None) -> dict[str, list[Neighbour]]:
+        """For each text, those here that share keys with it, rare keys counting most. `asking` holds its signature."""
+        asked = {digest: (asking or self).keys(digest) for digest in digests}
+        if not (asked and self._keys):
+            return {digest: [] for digest in asked}
+        keys, holders = self._postings(np.concatenate(list(asked.values())))
+        postings = keys.astype(np.uint64) << np.uint64(32) | holders
+        postings.sort()
+        return {digest: self._ranked(digest, own, postings) for digest, own in asked.items()}
+
+    def _postings(self, wanted: Hashes) -> tuple[Hashes, Hashes]:
+        """Only what passes a sieve of the wanted keys is sorted, so a small change sorts next to nothing."""
+        keys = np.frombuffer(b"".join(self._keys), "<u4")
+        sieve = np.zeros(int(_SIEVE) + 1, np.bool_)
+        sieve[wanted & _SIEVE] = True
+        at = np.flatnonzero(sieve[keys & _SIEVE])
+        ends = np.cumsum(np.fromiter(map(len, self._keys), np.int64, len(self._keys)) // 4)
+        return keys[at], np.searchsorted(ends, at, "right").astype(np.uint32)
+
+    def _ranked(self, digest: str, keys: Hashes, postings: "np.typing.NDArray[np.uint64]") -> list[Neighbour]:
+        own = self._position.get(digest, int(digest[:8], 16) % len(self._digests))
+        base = keys.astype(np.uint64) << np.uint64(32)
+        starts = np.searchsorted(postings, base)
+        sizes = np.searchsorted(postings, base | np.uint64(0xFFFFFFFF), "right") - starts
+        crowded = sizes > _CROWD
+        # In a crowd each text takes those that stand next after it, which links the crowd without making a hub.
+        first = np.where(crowded, np.searchsorted(postings, base | np.uint64(own), "right") - starts, 0)
+        taken = np.where(crowded, 2, sizes)
+        key = np.repeat(np.arange(len(keys)), taken)
+        step = np.arange(len(key)) - np.repeat(np.cumsum(taken) - taken, taken)
+        holders = postings[starts[key] + (first[key] + step) % sizes[key]].astype(np.uint32)
+        found, which, shared = np.unique(holders, return_inverse=True, return_counts=True)
+        order = np.argsort(-np.bincount(which, 1 / sizes[key]), kind="stable")
+        ranked = zip(found[order].tolist(), shared[order].tolist(), strict=True)
+        return [Neighbour(self._digests[at], count) for at, count in ranked if self._digests[at] != digest]
