@@ -1,6 +1,7 @@
 """What rules, sidecars and events say about a document."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
@@ -38,31 +39,48 @@ class Sidecar(Metadata, frozen=True, omit_defaults=True):
     deny: tuple[str, ...] = ()
 
 
-_KEYS = set(Sidecar.__struct_encode_fields__)
+SIDECAR_KEYS = frozenset(Sidecar.__struct_encode_fields__)
+
+
+def read_json(text: str | bytes) -> Any:
+    """Raises ValueError, for a repeated key too: which of two `allow` counts is not ours to guess."""
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_no_number)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"it is not JSON ({error})") from None
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8") from None
 
 
 def read_sidecar(text: str, timezone: str) -> Sidecar:
+    return sidecar_of(read_json(normalize(text)), timezone)
+
+
+def sidecar_of(given: Any, timezone: str) -> Sidecar:
     """Raises ValueError on anything doubtful: a misspelt `allow` must not fall back to wider access."""
-    try:
-        given = json.loads(normalize(text), object_pairs_hook=_without_repeats)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"it is not JSON ({error})") from None
     if not isinstance(given, dict):
         raise ValueError("it must be one JSON object")
     for key in given:
-        if key not in _KEYS:
-            raise ValueError(f"it has the unknown key {key!r}. {suggest(key, _KEYS)}")
+        if key not in SIDECAR_KEYS:
+            raise ValueError(f"it has the unknown key {key!r}. {suggest(key, SIDECAR_KEYS)}")
     if "allow" in given and given["allow"] is None:
         raise ValueError("`allow` is null: list the principals, or leave the key out")
+    try:
+        msgspec.json.encode(given)
+    except (UnicodeEncodeError, RecursionError):
+        raise ValueError("it has half of a Unicode surrogate pair, or is nested too deeply") from None
     values = {key: _as_meant(key, value, timezone) for key, value in given.items() if value is not None}
     return msgspec.convert({key: value for key, value in values.items() if value != ""}, Sidecar)
+
+
+def _no_number(word: str) -> None:
+    raise ValueError(f"it is not JSON ({word} is no number)")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Mapping[str, Any]:
     merged = dict(pairs)
     if len(merged) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"it has the key {next(key for key in keys if keys.count(key) > 1)!r} twice")
+        raise ValueError(f"it has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice")
     return merged
 
 

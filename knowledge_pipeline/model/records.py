@@ -1,7 +1,7 @@
 """The rows of the ingest tables. `seq` is the version of the table that added a row; the store sets it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -16,11 +16,20 @@ class Record(Struct, frozen=True, kw_only=True):
     seq: int = 0
 
 
+class Statement(Struct, frozen=True, omit_defaults=True):
+    """What an event, or the source itself, says of an object."""
+
+    metadata: dict[str, Any] = {}  # the keys of a sidecar
+    error: str | None = None  # why its access cannot be known
+    moved_from: str | None = None
+
+
 class Snapshot(Record, frozen=True, kw_only=True):
     """One observation of one path in a source."""
 
     path: str
-    # `absent` is confirmed by a complete scan and a second look; `suspect` is missing from a scan that proves nothing.
+    # `absent` is confirmed by a complete scan and a second look or, if it has a reason, by the source's own word.
+    # `suspect` is missing from a scan that proves nothing.
     state: Literal["present", "unreadable", "excluded", "suspect", "absent"]
     reason: str | None = None
     source_revision: str | None = None  # what the listing showed of the object and its sidecar
@@ -30,6 +39,7 @@ class Snapshot(Record, frozen=True, kw_only=True):
     size: int = 0
     sidecar: str | None = None
     sidecar_error: str | None = None
+    statement: Statement | None = None
     modified_at: datetime | None = None
     event_time: datetime  # when the source changed, as far as it tells
     observed_at: datetime

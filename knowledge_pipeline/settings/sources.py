@@ -1,10 +1,11 @@
 """`[sources.NAME]` and its rules."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from knowledge_pipeline.model.metadata import Fields
+from knowledge_pipeline.settings.types import Seconds
 
 
 class Rule(Struct, frozen=True):
@@ -31,3 +32,29 @@ class SourceSettings(Struct, frozen=True):
     version_pattern: str | None = None
     authority: int = 0  # among copies of one text, the source with the highest is preferred
     pdf_parser: Literal["fast", "docling"] = "fast"
+    completion_marker: str | None = None  # the file that an export writes last
+    inbox: str | None = None  # events beside the files
+    list_every_minutes: Seconds = 0  # in between, a bucket is listed only where its events point
+    content: str | None = None  # the folder or S3 prefix that an event's `ref` lies in
+    branch: str | None = None
+    options: dict[str, Any] = {}  # for a third-party source
+
+    def __post_init__(self) -> None:
+        if self.events_only and (self.inbox or self.completion_marker or not self.inbox_uri):
+            raise ValueError(
+                'a `uri` such as "inbox:FOLDER" names the inbox, and takes no `inbox` or `completion_marker`'
+            )
+        if self.content and not self.events_only:
+            raise ValueError('`content` is for a source whose `uri` is "inbox:FOLDER"')
+        if self.branch and not self.uri.startswith("git:"):
+            raise ValueError('`branch` is for a source whose `uri` is "git:REPOSITORY"')
+        if self.list_every_minutes and not (self.inbox and self.uri.startswith("s3://")):
+            raise ValueError("`list_every_minutes` is for an S3 source with an `inbox`")
+
+    @property
+    def events_only(self) -> bool:
+        return self.uri.startswith("inbox:")
+
+    @property
+    def inbox_uri(self) -> str | None:
+        return self.uri.removeprefix("inbox:") if self.events_only else self.inbox

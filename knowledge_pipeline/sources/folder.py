@@ -38,18 +38,14 @@ class FolderSource:
                 continue
             for entry, item in found:
                 if item is None:
-                    folders.append((entry.path, f"{prefix}{_readable(entry.name)}/"))
-                elif item.path in objects:
-                    twin = f"{item.path} (second spelling)"
-                    reason = "another file has the same name in another Unicode form"
-                    objects[twin] = SourceObject(path=twin, key=entry.path, revision="", excluded=reason)
+                    folders.append((entry.path, f"{prefix}{readable_name(entry.name)}/"))
                 else:
-                    objects[item.path] = item
+                    add_listed(objects, item)
         return Listing(list(objects.values()), tuple(problems))
 
     def _describe(self, entry: os.DirEntry[str], prefix: str) -> SourceObject | None:
         """None for a folder to descend into."""
-        path = prefix + _readable(entry.name)
+        path = prefix + readable_name(entry.name)
         if entry.is_symlink():
             # Following a link inside the source would serve its target under the rules of the link's folder.
             inside = Path(os.path.realpath(entry.path)).is_relative_to(self._root)
@@ -95,5 +91,12 @@ class FolderSource:
             raise SourceError(f"{target} cannot be checked: {error.strerror}") from None
 
 
-def _readable(name: str) -> str:
+def add_listed(objects: dict[str, SourceObject], item: SourceObject) -> None:
+    if item.path in objects:
+        reason = "another file has the same name in another Unicode form"
+        item = SourceObject(path=f"{item.path} (second spelling)", key=item.key, revision="", excluded=reason)
+    objects[item.path] = item
+
+
+def readable_name(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))

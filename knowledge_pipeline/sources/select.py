@@ -1,16 +1,48 @@
 """Opens the source that a `uri` names."""
 
+import re
 from pathlib import Path
 
-from knowledge_pipeline.sources.base import Source
-from knowledge_pipeline.sources.folder import FolderSource
-from knowledge_pipeline.sources.s3 import S3Source
+from knowledge_pipeline.model.errors import UsageError, suggest
+from knowledge_pipeline.sources.base import Source, SourceConfig
+from knowledge_pipeline.sources.git import GitSource
+from knowledge_pipeline.sources.inbox.beside import FilesWithEvents
+from knowledge_pipeline.sources.inbox.standalone import EventSource
+from knowledge_pipeline.sources.places import open_place
 from knowledge_pipeline.store.catalog import Store
+
+ENTRY_POINTS = "knowledge_pipeline.sources"
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 
 
 def open_source(store: Store, name: str) -> Source:
-    settings = store.settings
-    if settings.sources[name].uri.startswith("s3://"):
-        return S3Source(store.s3, settings.sources[name].uri, settings.store if "://" in settings.store else None)
-    own_files = (settings.local_state, Path(settings.file).resolve())
-    return FolderSource(settings.resolve(settings.sources[name].uri), own_files)
+    source = store.settings.sources[name]
+    if source.events_only:
+        return EventSource(store, name)
+    files = _open_listed(store, name)
+    return FilesWithEvents(store, name, files) if source.inbox else files
+
+
+def _open_listed(store: Store, name: str) -> Source:
+    settings, source = store.settings, store.settings.sources[name]
+    if source.uri.startswith("git:"):
+        return GitSource.of(settings, name)
+    scheme = _SCHEME.match(source.uri)
+    if not scheme or scheme[1] == "s3":
+        # An inbox may lie inside the folder that it tells about.
+        inbox = [settings.resolve(source.inbox)] if source.inbox else []
+        return open_place(store, source.uri, inbox)
+    from importlib.metadata import entry_points
+
+    installed = {point.name: point for point in entry_points(group=ENTRY_POINTS)}
+    if scheme[1] not in installed:
+        raise UsageError(
+            f"No installed package reads the `uri` of [sources.{name}], which begins with {scheme[0]}. "
+            f'{suggest(scheme[1], ["s3", *installed])} A git repository is written "git:ADDRESS".'
+        )
+    try:
+        factory = installed[scheme[1]].load()
+    except (ImportError, AttributeError) as error:
+        raise UsageError(f"The package that reads {scheme[0]} cannot be loaded: {error}. Install it again.") from None
+    opened: Source = factory(SourceConfig(name, source.uri, source.options, Path(settings.file).parent))
+    return opened

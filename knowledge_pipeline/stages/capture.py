@@ -1,78 +1,159 @@
 """Observes a source: copies new bytes into blobs and records what each path holds. It decides nothing."""
 
 from collections.abc import Iterator
-from datetime import timedelta
-from pathlib import PurePosixPath
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
+import polars as pl
 from msgspec.structs import replace
 
+from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import SourceError
-from knowledge_pipeline.model.formats import format_of
-from knowledge_pipeline.model.metadata import SIDECAR_SUFFIX
+from knowledge_pipeline.model.formats import parser_contracts
 from knowledge_pipeline.model.records import Mark, Snapshot
 from knowledge_pipeline.model.text import decode
-from knowledge_pipeline.settings import SourceSettings, matches
 from knowledge_pipeline.sources.base import Listing, Source, SourceObject
+from knowledge_pipeline.sources.inbox.stream import Streamed
 from knowledge_pipeline.sources.select import open_source
+from knowledge_pipeline.sources.sorting import Listed, sort_out
+from knowledge_pipeline.store.catalog import blob_key
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import commit_in_batches
 
 NAME = "capture"
+PURGED = "purged"
+_DELETED = "the source says that it was deleted"
 _MAX_SIDECAR_BYTES = 1 << 20
 _RETRY_UNREADABLE_AFTER = timedelta(minutes=1)
-
-
-class Listed(NamedTuple):
-    item: SourceObject
-    sidecars: tuple[SourceObject, ...]
-    excluded: str | None
-    format: str | None = None
-
-    @property
-    def revision(self) -> str | None:
-        return None if self.excluded else "+".join(part.revision for part in (self.item, *self.sidecars))
 
 
 class Scan(NamedTuple):
     """How a listing differs from the last snapshots. Making one reads no document and writes nothing."""
 
     source: Source
+    listing: Listing
     changed: list[Listed]
     missing: list[str]
-    problem: str | None
+    marker: SourceObject | None  # of an export that has been completed since the last scan
+    mark: Mark  # what capture leaves, but for its cursor
     pending: bool
+
+    @property
+    def problem(self) -> str | None:
+        """Why absence proves nothing."""
+        return self.mark.problem
+
+
+class _Known(NamedTuple):
+    """The columns of a path's last snapshot that tell whether it needs another."""
+
+    state: str
+    source_revision: str | None
+    format: str | None
+    reason: str | None
+    raw_digest: str | None
+    observed_at: datetime
+
+
+class _Purges:
+    def __init__(self, run: Run, name: str) -> None:
+        decisions = run.store.decisions[run.settings.sources[name].collection].current(pl.col("kind") == "purge")
+        standing = [decision for decision in decisions if not decision.lifted]
+        self._objects, self._tenant = run.store.objects, run.settings.tenant_of(name)
+        self._digests = {decision.raw_digest for decision in standing}
+        self._places = {(decision.path, decision.raw_digest) for decision in standing if decision.source == name}
+        self.revision = max((decision.seq for decision in decisions), default=0)
+
+    def cover(self, path: str, digest: str | None) -> bool:
+        """Purged bytes that are still stored are another document's too, and that one goes on serving."""
+        if not digest or digest not in self._digests:
+            return False
+        return (path, digest) in self._places or not self._objects.exists(blob_key(self._tenant, digest))
 
 
 def scan(run: Run, name: str) -> Scan:
-    source = open_source(run.store, name)
-    try:
-        listing = source.list()
-    except SourceError as error:
-        listing = Listing([], (str(error),))
-    problem = "; ".join(listing.problems[:3]) or None
+    settings, max_mb = run.settings.sources[name], run.settings.parsing.max_file_mb
+    source, purges = open_source(run.store, name), _Purges(run, name)
+    last = run.store.mark(run.settings.tenant_of(name), NAME, name)
+    contract = ids.record_digest((settings, max_mb, sorted(parser_contracts()), purges.revision))
     snapshots = run.store.snapshots[run.store.place_of(name)]
-    columns = ("path", "state", "source_revision", "format", "reason", "observed_at")
-    known = {path: rest for path, *rest in snapshots.latest().select(columns).collect().iter_rows()}
-    changed = []
-    for listed in _pair_and_sort_out(listing.objects, run.settings.sources[name], run.settings.parsing.max_file_mb):
-        state, revision, format, reason, observed_at = known.pop(listed.item.path, (None, None, None, None, run.now))
-        if listed.excluded:
-            same = state == "excluded" and reason == listed.excluded
-        else:
-            settled = (state == "present" and not reason) or (
-                state in ("present", "unreadable") and run.now - observed_at < _RETRY_UNREADABLE_AFTER
-            )
-            same = settled and (revision, format) == (listed.revision, listed.format) and not run.full
-        if not same:
-            changed.append(listed)
-    noted = ("absent", "suspect", "excluded") if problem else ("absent",)
-    missing = [path for path, (state, *_) in known.items() if state not in noted]
-    mark = run.store.mark(run.settings.tenant_of(name), NAME, name)
-    unmarked = not mark or mark.problem != problem or mark.cursors["snapshots"] != snapshots.head()
-    return Scan(source, changed, missing, problem, bool(changed or missing or unmarked))
+    intact = last is not None and (last.contract, last.cursors["snapshots"]) == (contract, snapshots.head())
+    listing, within = _list(run, name, source, last if intact else None)
+    paths = [] if within is None else [among("path", within | {item.path for item in listing.objects})]
+    rows = snapshots.latest(*paths).select("path", *_Known._fields).collect()
+    known = {path: _Known(*rest) for path, *rest in rows.iter_rows()}
+
+    marker, unfinished = _completion(settings.completion_marker, listing, known)
+    changed = [
+        listed
+        for listed in sort_out(listing.objects, settings, max_mb)
+        if not _is_recorded(run, listed, known.pop(listed.item.path, None), purges)
+        and listed.item.path != settings.completion_marker
+    ]
+    known.pop(settings.completion_marker, None)
+    problem = "; ".join(listing.problems[:3]) or None
+    if any(row.state not in ("absent", "excluded") and path not in listing.deleted for path, row in known.items()):
+        problem = problem or unfinished
+    noted = ("absent", "suspect", "excluded") if problem or unfinished else ("absent",)
+    missing = [
+        p for p, row in known.items() if (row.reason != _DELETED if p in listing.deleted else row.state not in noted)
+    ]
+
+    due_at = run.now + timedelta(minutes=settings.list_every_minutes) if settings.list_every_minutes else None
+    due_at = last.due_at if last and within is not None else due_at
+    mark = Mark(stage=NAME, partition=name, contract=contract, due_at=due_at, problem=problem, at=run.now)
+    unmarked = not (last and intact) or last.problem != problem or bool(last.due_at and last.due_at <= run.now)
+    unread = isinstance(source, Streamed) and source.stream.rows
+    return Scan(
+        source, listing, changed, missing, marker, mark, bool(changed or missing or marker or unread or unmarked)
+    )
+
+
+def _list(run: Run, name: str, source: Source, last: Mark | None) -> tuple[Listing, set[str] | None]:
+    """All objects and None or, where events tell what has changed, just those and the paths whose absence counts."""
+    try:
+        if (
+            isinstance(source, Streamed)
+            and last
+            and not (run.full or last.problem or (last.due_at or run.now) < run.now)
+        ):
+            snapshots = run.store.snapshots[run.store.place_of(name)].latest()
+            unsettled = snapshots.filter(pl.col("reason").is_not_null(), ~among("state", ("excluded", "absent")))
+            if unsettled.select("path").collect().is_empty() and (changes := source.list_changes()):
+                return changes
+        return source.list(), None
+    except SourceError as error:
+        return Listing([], (str(error),)), None
+
+
+def _is_recorded(run: Run, listed: Listed, known: _Known | None, purges: _Purges) -> bool:
+    if known is None:
+        return False
+    if listed.excluded:
+        return (known.state, known.reason) == ("excluded", listed.excluded)
+    if purges.cover(listed.item.path, known.raw_digest):
+        settled = known.reason == PURGED
+    elif known.reason and known.state in ("present", "unreadable"):
+        settled = run.now - known.observed_at < _RETRY_UNREADABLE_AFTER
+    else:
+        settled = known.state == "present"
+    return settled and (known.source_revision, known.format) == (listed.revision, listed.format) and not run.full
+
+
+def _completion(name: str | None, listing: Listing, known: dict[str, _Known]) -> tuple[SourceObject | None, str | None]:
+    """A marker vouches for one scan, if it was written last. Else this says why the export may be unfinished."""
+    if not name:
+        return None, None
+    marker = next((item for item in listing.objects if item.path == name), None)
+    if not marker:
+        return None, f"files are missing, and so is the completion marker {name}"
+    written = marker.modified_at
+    overtaken = written and any(item.modified_at and item.modified_at > written for item in listing.objects)
+    if overtaken or listing.problems or (name in known and known[name].source_revision == marker.revision):
+        return None, f"files are missing, and the completion marker {name} has not been written since"
+    return marker, None
 
 
 def capture(run: Run, name: str) -> int:
@@ -84,8 +165,9 @@ def capture(run: Run, name: str) -> int:
             return 0
         snapshots = run.store.snapshots[run.store.place_of(name)]
         added = commit_in_batches(snapshots, _observe(run, name, found), lambda row: 500 + len(row.sidecar or ""))
-        cursors = {"snapshots": snapshots.head()}
-        mark = Mark(stage=NAME, partition=name, contract="", cursors=cursors, problem=found.problem, at=utc_now())
+        if isinstance(found.source, Streamed):  # after the snapshots, so that a run that dies reads the events again
+            found.source.stream.acknowledge()
+        mark = replace(found.mark, cursors={"snapshots": snapshots.head()}, at=utc_now())
         run.store.marks[run.settings.tenant_of(name)].append([mark])
         return added
 
@@ -94,31 +176,47 @@ def _observe(run: Run, name: str, found: Scan) -> Iterator[list[Snapshot]]:
     paths = {listed.item.path for listed in found.changed}
     earlier = run.store.snapshots[run.store.place_of(name)].current(among("path", paths)) if run.full else []
     unchanged = {row.path: _observation(row) for row in earlier}
+    times = found.listing.times(paths.union(found.missing)) if found.listing.times else {}
+    purges = _Purges(run, name)
+
+    def dated(row: Snapshot) -> list[Snapshot]:
+        if not (moment := times.get(row.path)):
+            return [row]
+        return [replace(row, event_time=min(moment, row.observed_at), modified_at=row.modified_at or moment)]
+
     with run.progress(f"Reading {name}", len(found.changed)) as advance:
         for listed in found.changed:
-            snapshot = _snapshot(run, name, found.source, listed)
+            snapshot = _snapshot(run, name, found.source, listed, purges)
             if _observation(snapshot) != unchanged.get(snapshot.path):
-                yield [snapshot]
+                yield dated(snapshot)
             advance(1)
     for path in found.missing:
-        reason, now = found.problem, utc_now()
-        try:
-            if not reason and found.source.exists(path):
-                reason = "it came back during the scan"
-        except SourceError as error:
-            reason = str(error)
-        row = Snapshot(path=path, state="absent", event_time=now, observed_at=now, run_id=run.id)
-        yield [replace(row, state="suspect", reason=reason) if reason else row]
+        yield dated(_absence(run, found, path))
+    if found.marker:  # last, since recording it uses it up
+        row = _snapshot(run, name, found.source, Listed(found.marker, (), "the completion marker"), purges)
+        yield [replace(row, source_revision=found.marker.revision)]
+
+
+def _absence(run: Run, found: Scan, path: str) -> Snapshot:
+    now, declared = utc_now(), path in found.listing.deleted
+    doubt = None if declared else found.problem
+    try:
+        if not doubt and found.source.exists(path):
+            doubt = "it is there, though the listing lacked it"
+    except SourceError as error:
+        doubt = str(error)
+    row = Snapshot(path=path, state="absent", event_time=now, observed_at=now, run_id=run.id)
+    return replace(row, state="suspect", reason=doubt) if doubt else replace(row, reason=_DELETED if declared else None)
 
 
 def _observation(row: Snapshot) -> tuple[object, ...]:
     return row.state, row.reason, row.source_revision, row.format, row.raw_digest, row.sidecar
 
 
-def _snapshot(run: Run, name: str, source: Source, listed: Listed) -> Snapshot:
+def _snapshot(run: Run, name: str, source: Source, listed: Listed, purges: _Purges) -> Snapshot:
     item, now = listed.item, utc_now()
     times = [time for part in (item, *listed.sidecars) if (time := part.event_time or part.modified_at)]
-    row = Snapshot(
+    bare = Snapshot(
         path=item.path,
         state="excluded",
         reason=listed.excluded,
@@ -132,7 +230,8 @@ def _snapshot(run: Run, name: str, source: Source, listed: Listed) -> Snapshot:
         run_id=run.id,
     )
     if listed.excluded:
-        return row
+        return bare
+    row = replace(bare, statement=listed.statement)
     try:
         row = replace(row, sidecar=_sidecar_text(source, listed.sidecars))
     except SourceError as error:  # may pass, so the reason makes the next scan look again
@@ -143,7 +242,11 @@ def _snapshot(run: Run, name: str, source: Source, listed: Listed) -> Snapshot:
         data = source.read(item)
     except SourceError as error:
         return replace(row, state="unreadable", reason=str(error))
-    return replace(row, state="present", raw_digest=run.store.put_blob(run.settings.tenant_of(name), data))
+    if purges.revision and purges.cover(item.path, digest := ids.bytes_digest(data)):
+        return replace(bare, reason=PURGED, raw_digest=digest)
+    return replace(
+        row, state="present", size=len(data), raw_digest=run.store.put_blob(run.settings.tenant_of(name), data)
+    )
 
 
 def _sidecar_text(source: Source, sidecars: tuple[SourceObject, ...]) -> str | None:
@@ -154,42 +257,3 @@ def _sidecar_text(source: Source, sidecars: tuple[SourceObject, ...]) -> str | N
     if sidecars[0].excluded or sidecars[0].size > _MAX_SIDECAR_BYTES:
         raise ValueError(f"it is {sidecars[0].excluded or 'larger than 1 MB'}")
     return decode(source.read(sidecars[0]))
-
-
-def _pair_and_sort_out(objects: list[SourceObject], settings: SourceSettings, max_mb: int) -> Iterator[Listed]:
-    """`a.pdf` takes `a.pdf.metadata.json` or `a.metadata.json`, in any letter case: missing one would leak."""
-    sidecars: dict[str, list[SourceObject]] = {}
-    files = []
-    for item in objects:
-        if (lowered := item.path.lower()).endswith(SIDECAR_SUFFIX):
-            sidecars.setdefault(lowered.removesuffix(SIDECAR_SUFFIX), []).append(item)
-        else:
-            files.append(item)
-    unused = set(sidecars)
-    for item in files:
-        lowered = item.path.lower()
-        names = [name for name in dict.fromkeys((lowered, lowered.rpartition(".")[0])) if name in sidecars]
-        unused.difference_update(names)
-        own = tuple(sidecar for name in names for sidecar in sidecars[name])
-        yield Listed(item, own, _why_excluded(item, settings, max_mb), format_of(item.path, settings.pdf_parser))
-    for name in sorted(unused):
-        yield from (Listed(item, (), "a sidecar without a file") for item in sidecars[name])
-
-
-def _why_excluded(item: SourceObject, settings: SourceSettings, max_mb: int) -> str | None:
-    name = item.path.rpartition("/")[2]
-    if item.excluded:
-        return item.excluded
-    if name.startswith(("~$", ".~lock.")):
-        return "an editor's lock file"
-    if item.path.startswith(".") or "/." in item.path:
-        return "a hidden file"
-    if settings.exclude and matches(item.path, settings.exclude):
-        return "matches `exclude`"
-    if settings.include != ("**",) and not matches(item.path, settings.include):
-        return "does not match `include`"
-    if not format_of(item.path):
-        return f"unsupported type {PurePosixPath(name).suffix.lower() or '(no suffix)'}"
-    if item.size > max_mb << 20:
-        return f"larger than {max_mb} MB, the `max_file_mb` of [parsing]"
-    return None

@@ -5,14 +5,14 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, fields, replace
 
 from knowledge_pipeline.model.access import Access
-from knowledge_pipeline.model.metadata import Metadata, Sidecar, read_sidecar
-from knowledge_pipeline.model.records import Snapshot
+from knowledge_pipeline.model.metadata import Metadata, Sidecar, read_sidecar, sidecar_of
+from knowledge_pipeline.model.records import Snapshot, Statement
 from knowledge_pipeline.settings import Rule, SourceSettings, matches
 
-DEFAULT_ALLOW, SIDECAR = "default", "sidecar"
+DEFAULT_ALLOW, SIDECAR, STATED = "default", "sidecar", "access from the source or an event"
 
 
 class Description(NamedTuple):
@@ -25,7 +25,8 @@ class Description(NamedTuple):
 
 def describe(source: SourceSettings, snapshot: Snapshot, timezone: str) -> Description:
     try:
-        sidecar = _sidecar(source, snapshot, timezone)
+        own = _sidecar(source, snapshot, timezone)
+        sidecar = _with_statement(own, snapshot.statement, timezone) if snapshot.statement else own
     except ValueError as error:
         return Description(Access(), (SIDECAR,), Metadata(), None, str(error))
     rules = [rule for rule in source.rules if matches(snapshot.path, [rule.match])]
@@ -35,12 +36,13 @@ def describe(source: SourceSettings, snapshot: Snapshot, timezone: str) -> Descr
     basis = [
         *([] if allows else [DEFAULT_ALLOW]),
         *(f"rule {rule.match}" for rule in rules if rule.allow is not None or rule.deny),
-        *([SIDECAR] if sidecar and (sidecar.allow is not None or sidecar.deny) else []),
+        *([SIDECAR] if own and (own.allow is not None or own.deny) else []),
+        *([STATED] if snapshot.statement and snapshot.statement.metadata.keys() & {"allow", "deny"} else []),
     ]
     values: dict[str, Any] = {}
     business_id = None
     if source.version_pattern and (named := re.search(source.version_pattern, snapshot.path)):
-        business_id, values["revision"] = named["id"], named["revision"]
+        business_id, values["revision"] = named["id"] or None, named["revision"] or None
     for layer in layers:
         given = {k: v for k, v in asdict(layer).items() if v and k in Metadata.__struct_fields__}
         if "url" in given and layer is not sidecar:
@@ -54,8 +56,14 @@ def describe(source: SourceSettings, snapshot: Snapshot, timezone: str) -> Descr
 
 def _sidecar(source: SourceSettings, snapshot: Snapshot, timezone: str) -> Sidecar | None:
     if snapshot.sidecar is None and not snapshot.sidecar_error:
-        if source.require_sidecar:
-            raise ValueError(f"This source requires a sidecar. Add {snapshot.path}.metadata.json.")
+        if source.require_sidecar and not (snapshot.statement and "allow" in snapshot.statement.metadata):
+            event = "send an event with its `allow`"
+            remedy = (
+                event
+                if source.events_only
+                else f"add {snapshot.path}.metadata.json" + f", or {event}" * bool(source.inbox)
+            )
+            raise ValueError(f"This source requires a sidecar: {remedy}.")
         return None
     try:
         if snapshot.sidecar_error:
@@ -65,6 +73,23 @@ def _sidecar(source: SourceSettings, snapshot: Snapshot, timezone: str) -> Sidec
         raise ValueError(
             f"Its sidecar is unusable: {str(error).rstrip('.')}. It is hidden until that is fixed."
         ) from None
+
+
+def _with_statement(sidecar: Sidecar | None, statement: Statement, timezone: str) -> Sidecar:
+    """The source's word goes over the sidecar's, but for access: neither knows when the other was last narrowed."""
+    try:
+        if statement.error:
+            raise ValueError(statement.error)
+        stated = sidecar_of(statement.metadata, timezone)
+    except ValueError as error:
+        cause = str(error).rstrip(".")
+        raise ValueError(f"Its access is unknown: {cause}. It is hidden until that is sent again, corrected.") from None
+    if not sidecar:
+        return stated
+    given = {f.name: getattr(stated, f.name) for f in fields(Sidecar) if f.encode_name in statement.metadata}
+    if sidecar.allow is not None and stated.allow is not None:
+        given["allow"] = Access.of(sidecar.allow).narrowed_to(Access.of(stated.allow)).allow
+    return replace(sidecar, **{**given, "deny": sidecar.deny + stated.deny})
 
 
 def _fill(template: str, path: str) -> str:

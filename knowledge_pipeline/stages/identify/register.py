@@ -32,6 +32,15 @@ class Observed(NamedTuple):
     parse: Parse | None
     failure: str | None  # why there is no parse
 
+    @property
+    def path(self) -> str:
+        return self.snapshot.path
+
+    @property
+    def title(self) -> str | None:
+        own = self.parse and (self.parse.title or self.parse.first_heading)
+        return self.description.metadata.title or own or None
+
 
 def register(run: Run, old: Registration, seen: Observed, approved: Callable[[str], bool]) -> Registration:
     """`old` is the object's last row. For a new object it is a blank row that carries its ids."""
@@ -98,7 +107,7 @@ def _with_new_version(run: Run, row: Registration, seen: Observed) -> Registrati
         characters=parse.characters,
         metadata=replace(
             given,
-            title=given.title or parse.title or parse.first_heading or None,
+            title=seen.title,
             tags=tuple(dict.fromkeys((*given.tags, *parse.tags))),
         ),
         access=row.access,

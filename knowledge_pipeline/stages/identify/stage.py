@@ -1,5 +1,6 @@
 """Turns a parsed scan into registry rows. It alone assigns ids, infers tombstones and holds changes."""
 
+from functools import cached_property, reduce
 from itertools import count
 
 import polars as pl
@@ -9,9 +10,11 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.access import Access
 from knowledge_pipeline.model.records import Hold, Registration, Snapshot
 from knowledge_pipeline.model.releases import Cursor
-from knowledge_pipeline.stages.identify.describe import describe
+from knowledge_pipeline.stages.identify.describe import DEFAULT_ALLOW, describe
+from knowledge_pipeline.stages.identify.documents import Documents, decided_since
+from knowledge_pipeline.stages.identify.edited import Profiles
 from knowledge_pipeline.stages.identify.register import Observed, Parse, kind_of_change, register
-from knowledge_pipeline.stages.identify.renames import match_renames
+from knowledge_pipeline.stages.identify.renames import Pairing
 from knowledge_pipeline.store.registry import AT_SOURCE, Registry
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
@@ -45,47 +48,45 @@ class _Identification:
         cursor = Cursor({source: run.store.registry(source).head()}, window.until["decisions"], run.now)
         self._registry = Registry(run.store, run.settings.sources[source].collection, cursor)
         # A decision or a retry can settle these with no new snapshot.
-        waiting = self._registry.objects(pl.col("hold").is_not_null() | (pl.col("state") == "quarantined"))
+        decided = decided_since(self._registry, window.of("decisions")["after"])
+        waiting = self._registry.objects(pl.col("hold").is_not_null() | (pl.col("state") == "quarantined") | decided)
         paths = waiting.select("path").collect().to_series()
         snapshots = run.store.snapshots[self._tenant, source]
         due = (pl.col("seq") > window.of("snapshots")["after"]) | among("path", paths) | (pl.col("state") == "suspect")
         latest = snapshots.latest(until=window.until["snapshots"]).filter(due).sort("path")
         self._snapshots = {snapshot.path: snapshot for snapshot in snapshots.read(latest)}
         known = self._registry.read(among("path", set(self._snapshots)), pl.col("state") != "deleted")
-        self._by_path = {row.path: row for row in known}
+        self._known = {row.path: row for row in known}
         mark = run.store.mark(self._tenant, IDENTIFY.name, source)
         self._seen_before = mark.cursors["snapshots"] if mark else 0
         self._rows: list[Registration] = []
-        self._document_ids: dict[str, str] = {}  # by business id
 
     def rows(self) -> list[Registration]:
         observed = self._observe()
-        self._load_business_ids({id for seen in observed if (id := seen.description.business_id)})
-        for seen in observed:  # a source's own id outranks the path
-            path, own = seen.snapshot.path, seen.snapshot.native_id
-            if (row := self._by_path.get(path)) and row.native_id and own and row.native_id != own:
-                self._by_path[f"{path}\0"] = self._by_path.pop(path)
-                self._snapshots[f"{path}\0"] = replace(seen.snapshot, state="absent")
-        gone = {
-            row.source_object_id: (row, self._snapshots[path])
-            for path, row in self._by_path.items()
-            if self._snapshots[path].state in ("absent", "suspect")
-        }
-        arrived = [seen for seen in observed if seen.snapshot.path not in self._by_path]
-        matches = match_renames((row for row, _ in gone.values()), arrived)
-        if unmatched := [seen for seen in arrived if seen.snapshot.path not in matches]:
-            matches |= match_renames(self._registry.read(pl.col("state") == "deleted"), unmatched)
-        taken = set(self._registry.history().select("source_object_id").collect().to_series()) if arrived else set()
+        pairing = self._pair(observed)
+        named = [seen.description.business_id for seen in observed]
+        named += [match.row.business_id for match in pairing.matches.values()]
+        documents = Documents(self._run, self._source, self._registry, filter(None, named))
         for seen in observed:
-            match = matches.get(seen.snapshot.path)
-            old = match.row if match else self._by_path.get(seen.snapshot.path) or self._new_object(seen, taken)
-            gone.pop(old.source_object_id, None)
-            new = register(self._run, self._with_document(old, seen), seen, self._registry.approved)
-            self._record(old, new, seen.snapshot, match.evidence if match else None)
-        for path, row in self._by_path.items():
-            if (snapshot := self._snapshots[path]).state == "excluded":
+            old, evidence = pairing.matches.get(seen.path) or (self._new_object(seen), None)
+            row = documents.assign(old, seen.description.business_id, new=not old.seq)
+            row = _no_wider_than(pairing.lookalikes.get(seen.path, []), row)
+            row = register(self._run, row, seen, self._registry.approved)
+            joined = not old.version or old.document_id != row.document_id
+            self._record(old, documents.with_parent(row) if joined else row, seen.snapshot, evidence)
+        matched = {match.row.source_object_id for match in pairing.matches.values()}
+        observed_paths, absent = {seen.path for seen in observed}, []
+        for row in (row for row in self._known.values() if row.source_object_id not in matched):
+            snapshot = self._snapshots[row.path]
+            if snapshot.state == "excluded":
                 self._record(row, replace(row, state="excluded", reason=snapshot.reason, hold=None), snapshot)
-        self._delete([(row, snapshot) for row, snapshot in gone.values() if snapshot.state == "absent"])
+            elif row.path in observed_paths:
+                self._record(row, _tombstone(row, "another document has taken its path"), snapshot)
+            elif snapshot.state == "absent" and (snapshot.reason or not row.at_source):
+                self._record(row, _tombstone(row, snapshot.reason), snapshot)
+            elif snapshot.state == "absent":
+                absent.append(row)
+        self._delete_or_hold(absent)
         return self._rows
 
     def _observe(self) -> list[Observed]:
@@ -108,19 +109,26 @@ class _Identification:
                 observed.append(Observed(row, description, parses.get(key), failure))
         return observed
 
-    def _load_business_ids(self, wanted: set[str]) -> None:
-        rows = self._registry.history().filter(among("business_id", wanted)).sort("seq", descending=True)
-        self._document_ids = dict(rows.select("business_id", "document_id").collect().rows()) if wanted else {}
+    def _pair(self, observed: list[Observed]) -> Pairing:
+        pairing = Pairing(Profiles(self._run.store.canonical[self._tenant]))
+        gone = [row for path, row in self._known.items() if self._snapshots[path].state in ("absent", "suspect")]
+        pairing.follow(observed, self._known, gone)
+        if unmatched := [seen for seen in observed if seen.path not in pairing.matches]:
+            pairing.restore(self._registry.read(pl.col("state") == "deleted", _reminiscent_of(unmatched)), unmatched)
+        return pairing
 
-    def _new_object(self, seen: Observed, taken: set[str]) -> Registration:
+    @cached_property
+    def _object_ids(self) -> set[str]:
+        return set(self._registry.history().select("source_object_id").unique().collect().to_series())
+
+    def _new_object(self, seen: Observed) -> Registration:
         snapshot, place = seen.snapshot, (self._tenant, self._source)
         candidates = (ids.source_object_id(*place, snapshot.path, snapshot.raw_digest or "", n) for n in count())
-        object_id = next(candidate for candidate in candidates if candidate not in taken)
-        business_id = seen.description.business_id
+        object_id = next(candidate for candidate in candidates if candidate not in self._object_ids)
         return Registration(
             source=self._source,
             source_object_id=object_id,
-            document_id=ids.document_id(*place, f"id:{business_id}" if business_id else object_id),
+            document_id=ids.document_id(*place, object_id),
             path=snapshot.path,
             state="deleted",
             change="added",
@@ -132,31 +140,18 @@ class _Identification:
             run_id=self._run.id,
         )
 
-    def _with_document(self, row: Registration, seen: Observed) -> Registration:
-        """Files that share a business id are one document. The first to claim an id keeps its `document_id`."""
-        business_id = seen.description.business_id
-        if not business_id or business_id == row.business_id:
-            return row
-        own = ids.document_id(self._tenant, self._source, f"id:{business_id}") if row.business_id else row.document_id
-        document_id = self._document_ids.setdefault(business_id, own)
-        if document_id != row.document_id:  # its versions belong to the document that it leaves
-            row = replace(row, version=None, standby=None)
-        return replace(row, business_id=business_id, document_id=document_id)
-
-    def _delete(self, absent: list[tuple[Registration, Snapshot]]) -> None:
-        new = [row for row, _ in absent if row.at_source and not (row.hold and row.hold.kind == "deletion")]
-        held_before = sum(row.at_source for row, _ in absent) - len(new)
-        total = self._registry.objects(AT_SOURCE).select(pl.len()).collect().item() - held_before if new else 0
-        bulk = len(new) == total or (len(new) > BULK_COUNT and len(new) > BULK_SHARE * total)
-        for row, snapshot in absent:
-            hold = row.hold if row.hold and row.hold.kind == "deletion" else None
-            if row.at_source and not hold and bulk:
+    def _delete_or_hold(self, absent: list[Registration]) -> None:
+        holds = {row.path: row.hold for row in absent if row.hold and row.hold.kind == "deletion"}
+        new = len(absent) - len(holds)
+        total = self._registry.objects(AT_SOURCE).select(pl.len()).collect().item() - len(holds) if new else 0
+        bulk = new == total or (new > BULK_COUNT and new > BULK_SHARE * total)
+        for row in absent:
+            snapshot, hold = self._snapshots[row.path], holds.get(row.path)
+            if bulk and not hold:
                 finding = "deletion:" + ids.digest(row.source_object_id, snapshot.seq)
-                hold = Hold("deletion", finding, f"{len(new)} of the source's {total} documents vanished in one scan")
-            if hold and not self._registry.approved(hold.finding):
-                self._record(row, replace(row, hold=hold), snapshot)
-            else:
-                self._record(row, replace(row, state="deleted", reason=None, hold=None, turns=()), snapshot)
+                hold = Hold("deletion", finding, f"{new} of the source's {total} documents vanished in one scan")
+            held = hold and not self._registry.approved(hold.finding)
+            self._record(row, replace(row, hold=hold) if held else _tombstone(row, None), snapshot)
 
     def _record(self, old: Registration, new: Registration, snapshot: Snapshot, evidence: str | None = None) -> None:
         if new == old:
@@ -172,6 +167,37 @@ class _Identification:
             run_id=self._run.id,
         )
         self._rows.append(stamped)
+
+
+def _tombstone(row: Registration, reason: str | None) -> Registration:
+    return replace(row, state="deleted", reason=row.reason if row.reason == "purged" else reason, hold=None, turns=())
+
+
+def _no_wider_than(lookalikes: list[Registration], row: Registration) -> Registration:
+    """A file that may be a restricted one in a new place starts from that one's access, as if it were."""
+    if not (restricted := [other for other in lookalikes if set(other.access_basis) - {DEFAULT_ALLOW}]):
+        return row
+    rows = [row, *restricted] if row.seq else restricted
+    basis = tuple(dict.fromkeys(part for other in rows for part in other.access_basis))
+    return replace(row, access=reduce(Access.narrowed_to, (other.access for other in rows)), access_basis=basis)
+
+
+def _reminiscent_of(arrived: list[Observed]) -> pl.Expr:
+    """Picks the few tombstones that one of these files could be the return of."""
+    told = [seen.snapshot.statement for seen in arrived]
+    wanted = {
+        "raw_digest": [seen.snapshot.raw_digest for seen in arrived],
+        "native_id": [seen.snapshot.native_id for seen in arrived],
+        "business_id": [seen.description.business_id for seen in arrived],
+        "path": [statement.moved_from for statement in told if statement],
+    }
+    names = [seen.path.rpartition("/")[2].lower() for seen in arrived]
+    titles = [seen.title for seen in arrived if seen.title]
+    return pl.any_horizontal(
+        *(among(column, set(filter(None, values))) for column, values in wanted.items()),
+        pl.col("path").str.split("/").list.last().str.to_lowercase().is_in(names),
+        pl.col("version").str.json_path_match("$.metadata.title").is_in(pl.Series(titles, dtype=pl.String).implode()),
+    )
 
 
 IDENTIFY = Stage("identify", _inputs, _work)

@@ -1,0 +1,126 @@
+"""How alike two texts are, and what shows that they are different documents all the same."""
+
+import re
+import zlib
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knowledge_pipeline.model.parses import CanonicalDocument
+
+Hashes = NDArray[np.uint32]  # sorted, without repeats
+
+_COMPARED_CHARACTERS = 200_000
+_PROSE = ("paragraph", "list_item")
+_ENOUGH_PROSE = 15
+# Japanese and Chinese have no spaces, so each of their characters counts as a word.
+_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]+")
+_CODE = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]{1,6})-?(\d{2,8}[A-Za-z]?)(?![A-Za-z0-9])")
+_EDITION = re.compile(r"(?<![a-z])(?:v|ver|version|rev|revision)[ ._-]?\d+(?:\.\d+)*|^\d{1,2}[ ._-]+(?=[^\W\d])|\(\d\)")
+
+
+class Profile(NamedTuple):
+    """What is compared of one parse."""
+
+    pairs: Hashes  # of neighbouring words
+    prose: Hashes  # the same, without code and tables, which a translation leaves as they are
+    vocabulary: str
+    codes: frozenset[tuple[str, str]]  # E204 is ("e", "204")
+    title: str
+    language: str
+
+
+class Text(NamedTuple):
+    path: str
+    profile: Profile
+
+
+def profile_of(document: CanonicalDocument) -> Profile:
+    text = "\n".join(element.text for element in document.elements)[:_COMPARED_CHARACTERS]
+    prose = "\n".join(element.text for element in document.elements if element.kind in _PROSE)[:_COMPARED_CHARACTERS]
+    words = _words(text)
+    codes = {(letters.lower(), digits.lower()) for letters, digits in _CODE.findall(text)}
+    return Profile(
+        _pairs(words),
+        _pairs(_words(prose)),
+        " ".join(set(words)),
+        frozenset(code for code in codes if code[0] not in ("v", "rev")),
+        (document.title or document.first_heading).casefold(),
+        document.language,
+    )
+
+
+def name_of(path: str) -> str:
+    return PurePosixPath(path).stem.casefold()
+
+
+def overlap(a: Hashes, b: Hashes) -> tuple[float, float]:
+    """The share that they have in common (Dice's coefficient), and the share of the smaller that is in the larger."""
+    common = len(np.intersect1d(a, b, assume_unique=True))
+    return (2 * common / (len(a) + len(b)), common / min(len(a), len(b))) if common else (0.0, 0.0)
+
+
+def are_distinct(old: Text, new: Text) -> bool:
+    """Whether what they share is a template, or the parts that a translation keeps."""
+    return any(test(old, new) for test in (_translated, _numbered_apart, _code_exchanged, _subject_exchanged))
+
+
+def _translated(old: Text, new: Text) -> bool:
+    a, b = old.profile, new.profile
+    enough = min(len(a.prose), len(b.prose)) >= _ENOUGH_PROSE
+    return a.language != b.language or (enough and overlap(a.prose, b.prose)[1] < 0.25)
+
+
+def _numbered_apart(old: Text, new: Text) -> bool:
+    """`pump-12` and `pump-13`, or the minutes of two days; not `guide-v2`, nor the `02-` that orders a chapter."""
+    for labels in ((name_of(old.path), name_of(new.path)), (old.profile.title, new.profile.title)):
+        a, b = ([digits.lstrip("0") for digits in re.findall(r"\d+", _EDITION.sub(" ", label))] for label in labels)
+        if a and b and a != b and not (set(a) < set(b) or set(b) < set(a)):
+            return True
+    return False
+
+
+def _code_exchanged(old: Text, new: Text) -> bool:
+    """One code has given way to another of its kind. Only among many that stay, under one name, is that an edit."""
+    a, b = old.profile.codes, new.profile.codes
+    kinds = {kind for code in b - a for kind in _kinds(code)}
+    exchanged = sum(not kinds.isdisjoint(_kinds(code)) for code in a - b)
+    alike = name_of(old.path) == name_of(new.path) and old.profile.title == new.profile.title
+    return exchanged > 0 and not (alike and len(a & b) > 4 * exchanged)
+
+
+def _kinds(code: tuple[str, str]) -> tuple[object, ...]:
+    return code[0], (len(code[0]), len(code[1]))
+
+
+def _subject_exchanged(old: Text, new: Text) -> bool:
+    """Each is named after something that its own text speaks of and the other's does not: Seoul here, Busan there."""
+
+    def own_subject(text: Text, other: Text) -> bool:
+        named = set(_labels(text)) - set(_labels(other))
+        known = f"{other.profile.vocabulary} {other.profile.title}"
+        # As part of a word too, since Korean joins particles to a noun.
+        spoken = f" {text.profile.vocabulary} {' '.join(_words(text.profile.title))} "
+        return any(_occurs(word, spoken) and not _occurs(word, f" {known} ") for word in named)
+
+    return own_subject(old, new) and own_subject(new, old)
+
+
+def _occurs(word: str, words: str) -> bool:
+    return (f" {word} " if word.isascii() and len(word) < 4 else word) in words
+
+
+def _labels(text: Text) -> Iterable[str]:
+    return _words(_EDITION.sub(" ", f"{PurePosixPath(text.path).with_suffix('')} {text.profile.title}".casefold()))
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _pairs(words: list[str]) -> Hashes:
+    hashes = np.fromiter((zlib.crc32(word.encode()) for word in words), np.uint32, len(words))
+    return np.unique(hashes[:-1] * np.uint32(0x9E3779B1) + hashes[1:])
