@@ -29,9 +29,7 @@ def _open_listed(store: Store, name: str) -> Source:
         return GitSource.of(settings, name)
     scheme = _SCHEME.match(source.uri)
     if not scheme or scheme[1] == "s3":
-        # An inbox may lie inside the folder that it tells about.
-        inbox = [settings.resolve(source.inbox)] if source.inbox else []
-        return open_place(store, source.uri, inbox)
+        return open_place(store, source.uri)
     from importlib.metadata import entry_points
 
     installed = {point.name: point for point in entry_points(group=ENTRY_POINTS)}

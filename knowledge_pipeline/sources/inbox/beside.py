@@ -7,14 +7,14 @@ from msgspec.structs import replace
 from knowledge_pipeline.sources.base import Listing, Source, SourceObject
 from knowledge_pipeline.sources.inbox.facts import described
 from knowledge_pipeline.sources.inbox.stream import Streamed
-from knowledge_pipeline.sources.places import open_place
+from knowledge_pipeline.sources.places import in_bucket, is_own_key, open_place
 from knowledge_pipeline.store.catalog import Store
 
 
 class FilesWithEvents(Streamed):
     def __init__(self, store: Store, name: str, files: Source) -> None:
         super().__init__(store, name)
-        self._files = files
+        self._files, self._place = files, in_bucket(self._settings.uri)
 
     def list(self) -> Listing:
         # The inbox is read first: what changes during the listing is in the listing or in the next scan's events.
@@ -30,6 +30,7 @@ class FilesWithEvents(Streamed):
         if not self._settings.list_every_minutes or self._settings.completion_marker:
             return None
         named = {change.data.get("spelled", change.subject) for change in stream.applied} | stream.changed.keys()
+        named = {path for path in named if not self._is_own(path)}
         folders = {path.rpartition("/")[0] for path in named}
         if "" in folders or any(change.kind in ("delete", "move") for change in stream.applied):
             return None
@@ -50,10 +51,13 @@ class FilesWithEvents(Streamed):
     def exists(self, path: str) -> bool:
         return self._files.exists(path)
 
+    def _is_own(self, path: str) -> bool:
+        return bool(self._place and is_own_key(self._store.settings, self._place.bucket, self._place.prefix + path))
+
     def _with_facts(self, found: Listing, paths: set[str] | None, deleted: set[str]) -> Listing:
         known = self.stream.known(paths)
         objects = []
-        for item in found.objects:
+        for item in (item for item in found.objects if not self._is_own(item.path)):
             if item.path in known:
                 said = described(known[item.path])
                 said["metadata"] = {**(item.metadata or {}), **(said["metadata"] or {})} or None

@@ -211,8 +211,8 @@ def _s3_record(given: dict[str, Any], source: SourceSettings) -> Change | None:
         time = parse_time(given["eventTime"], "UTC") if "eventTime" in given else None
     except (KeyError, TypeError, AttributeError):
         raise ValueError("an S3 record needs `eventName`, `s3.bucket.name` and `s3.object.key`") from None
-    if bucket != place[0] or not key.startswith(place[1]) or key.endswith("/"):
+    if bucket != place.bucket or not key.startswith(place.prefix) or key.endswith("/"):
         return None
     kind = "delete" if action.startswith(("ObjectRemoved", "LifecycleExpiration")) else "upsert"
-    spelled = _name(key.removeprefix(place[1]), "s3.object.key")
+    spelled = _name(key.removeprefix(place.prefix), "s3.object.key")
     return Change(kind, unicodedata.normalize("NFC", spelled), None, time, {"spelled": spelled})

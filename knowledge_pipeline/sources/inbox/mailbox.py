@@ -17,6 +17,7 @@ from knowledge_pipeline.sources.base import Listing, SourceObject
 from knowledge_pipeline.sources.places import in_bucket, open_place
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.objects import LocalObjects
+from knowledge_pipeline.store.s3 import reporting
 
 ABANDONED_AFTER = timedelta(minutes=10)
 _BEING_WRITTEN = (".tmp", ".part", ".partial", "~")
@@ -54,13 +55,15 @@ class Mailbox:
     def deliver(self, lines: bytes) -> None:
         """A file of its own appears whole, and cannot interleave with another writer's lines."""
         name = f"{utc_now():%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:12]}.jsonl"
+        failure = f"The inbox {self._uri} cannot be written"
+        if place := in_bucket(self._uri):
+            with reporting(failure, SourceError):
+                self._store.s3.client.put_object(Bucket=place.bucket, Key=place.prefix + name, Body=lines)
+            return
         try:
-            if place := in_bucket(self._uri):
-                self._store.s3.client.put_object(Bucket=place[0], Key=place[1] + name, Body=lines)
-            else:
-                LocalObjects(self._store.settings.resolve(self._uri)).create(name, lines)
-        except Exception as error:  # botocore's errors share no base class
-            raise SourceError(f"The inbox {self._uri} cannot be written: {error}") from None
+            LocalObjects(self._store.settings.resolve(self._uri)).create(name, lines)
+        except OSError as error:
+            raise SourceError(f"{failure}: {error.strerror}.") from None
 
     def lines(self, item: SourceObject, last: Position | None) -> Iterator[tuple[Position, bytes]]:
         """Those after `last`, or all if the file was written anew. A last line that is cut short waits for its end."""

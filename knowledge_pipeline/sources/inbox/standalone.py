@@ -17,7 +17,8 @@ from knowledge_pipeline.sources.base import Listing, SourceObject
 from knowledge_pipeline.sources.inbox.envelope import inline_content, unwrap
 from knowledge_pipeline.sources.inbox.facts import described, last_time, value_of
 from knowledge_pipeline.sources.inbox.stream import Content, Streamed
-from knowledge_pipeline.sources.places import in_bucket, open_place
+from knowledge_pipeline.sources.places import in_bucket, is_own_key, open_place, own_files
+from knowledge_pipeline.store.s3 import reporting
 
 
 class EventSource(Streamed):
@@ -93,19 +94,19 @@ class EventSource(Streamed):
         return open_place(self._store, root).read(SourceObject(path=ref, key=key, revision="", size=size))
 
     def _locate(self, root: str, ref: str) -> tuple[str, int]:
-        if place := in_bucket(root):
-            try:
-                return place[1] + ref, self._store.s3.client.head_object(Bucket=place[0], Key=place[1] + ref)[
-                    "ContentLength"
-                ]
-            except Exception as error:  # botocore's errors share no base class
-                raise SourceError(f"its `ref` {ref} cannot be read: {error}") from None
         settings = self._store.settings
+        outside = SourceError(f"its `ref` {ref} leads out of the source's `content`")
+        if place := in_bucket(root):
+            key = place.prefix + ref
+            if is_own_key(settings, place.bucket, key):
+                raise outside
+            with reporting(f"its `ref` {ref} cannot be read", SourceError):
+                return key, self._store.s3.client.head_object(Bucket=place.bucket, Key=key)["ContentLength"]
         folder = settings.resolve(root)
         file = Path(os.path.realpath(folder / ref))
-        own = file.is_relative_to(settings.local_state) or file == Path(settings.file).resolve()
-        if own or not file.is_relative_to(folder):
-            raise SourceError(f"its `ref` {ref} leads out of the source's `content`")
+        inside = [own for own in own_files(settings) if own.is_relative_to(folder)]
+        if not file.is_relative_to(folder) or any(map(file.is_relative_to, inside)):
+            raise outside
         try:
             if file.is_file():
                 return str(file), file.stat().st_size
