@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -21,6 +21,9 @@ class Objects(Protocol):
 
     def read(self, key: str) -> bytes | None:
         """None if there is no such key."""
+
+    def scannable(self, sizes: Mapping[str, int]) -> list[list[str] | list[bytes]]:
+        """Table files of these keys and sizes, as addresses or as bytes, in groups that polars can scan at once."""
 
     def create(self, key: str, data: bytes) -> None:
         """Writes all of it or nothing. A key that exists keeps what it has."""
@@ -54,6 +57,9 @@ class LocalObjects:
             return (self._root / key).read_bytes()
         except FileNotFoundError:
             return None
+
+    def scannable(self, sizes: Mapping[str, int]) -> list[list[str] | list[bytes]]:
+        return [[f"{self._root}/{key}" for key in sizes]]
 
     def create(self, key: str, data: bytes) -> None:
         path = self._root / key
