@@ -51,3 +51,22 @@ def row(document, text, ordinal=0, **values):
 def batch(rows, seed=0):
     vectors = np.random.default_rng(seed).normal(size=(len(rows), DIMENSIONS)).astype(np.float32)
     return Batch(rows, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def engine_of(project):
+    run = project.run()
+    run.store.create()
+    return run.engine("main")
+
+
+def built(engine, rows, name="g000001", **options):
+    engine.build(meta(engine, name), [batch(rows)] if rows else [], **options)
+    return engine.open(name)
+
+
+def held(index, document_ids=None):
+    return sorted((row for found in index.read(document_ids) for row in found.rows), key=lambda row: row.chunk_id)
+
+
+def documents(hits):
+    return {hit.row.document_id for hit in hits}

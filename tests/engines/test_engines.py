@@ -8,27 +8,12 @@ import pytest
 from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.model.metadata import Metadata
 from knowledge_pipeline.model.rows import Filter, Period, Terms
-from tests.engines.rows import NOW, batch, meta, row
+from tests.engines.rows import NOW, batch, built, documents, engine_of, held, meta, row
 
 
 @pytest.fixture
 def engine(either_engine):
-    run = either_engine.run()
-    run.store.create()
-    return run.engine("main")
-
-
-def built(engine, rows, name="g000001", **options):
-    engine.build(meta(engine, name), [batch(rows)] if rows else [], **options)
-    return engine.open(name)
-
-
-def held(index, document_ids=None):
-    return sorted((row for found in index.read(document_ids) for row in found.rows), key=lambda row: row.chunk_id)
-
-
-def documents(hits):
-    return {hit.row.document_id for hit in hits}
+    return engine_of(either_engine)
 
 
 def test_rows_and_vectors_read_back_as_written(engine):
