@@ -1,8 +1,10 @@
 """The one document model that every format is read into: ordered, typed elements with source positions."""
 
 import re
+from bisect import bisect
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
@@ -11,7 +13,10 @@ from msgspec.structs import replace
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.text import normalize
 
-Kind = Literal["heading", "paragraph", "list_item", "code", "table", "caption", "equation", "footnote", "note"]
+# A "note" is a speaker's note. "unread" has no text: it marks a page or an attachment that could not be read.
+Kind = Literal[
+    "heading", "paragraph", "list_item", "code", "table", "figure", "caption", "equation", "footnote", "note", "unread"
+]
 
 _HANGUL = re.compile("[가-힣]")
 _LATIN = re.compile("[A-Za-z]")
@@ -57,6 +62,11 @@ class Place(Struct, frozen=True, omit_defaults=True):
         return " ".join([*parts, self.cells] if self.cells else parts)
 
 
+def hull(boxes: Iterable[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return min(lefts), min(tops), max(rights), max(bottoms)
+
+
 def _cover(a: tuple[int, int] | None, b: tuple[int, int] | None) -> tuple[int, int] | None:
     return (min(a[0], b[0]), max(a[1], b[1])) if a and b else a or b
 
@@ -82,10 +92,17 @@ class Element(Struct, frozen=True, omit_defaults=True):
     kind: Kind
     text: str
     place: Place
-    level: int = 0  # of a heading or a list item
+    level: int = 0  # of a heading or a list item; 1 for a footnote that is gathered at the end of the document
     cells: tuple[Cell, ...] = ()
     header_rows: int = 0  # leading lines of a table's text, repeated in each of its chunks
+    rows: tuple[Place, ...] = ()  # of each line of a table's text, where the format tells
+    confidence: float | None = None  # from 0 to 1, of text that OCR read
     id: str = ""
+
+    @property
+    def part(self) -> tuple[object, ...]:
+        """No heading and no chunk reaches from one part into the next."""
+        return self.place.attachment, self.place.slide, self.place.sheet, self.kind == "footnote" and self.level > 0
 
 
 class Span(Struct, frozen=True, array_like=True):
@@ -104,27 +121,42 @@ class Parsed(Struct, frozen=True):
     tags: tuple[str, ...] = ()
 
 
-def table(cells: Iterable[Cell], place: Place, header_rows: int = 1) -> Element:
-    """A table element. Its text has one line a row; a cell that spans rows stands in each of them."""
-    kept = tuple(replace(cell, text=" ".join(normalize(cell.text).split())) for cell in cells)
-    rows: dict[int, dict[int, str]] = {}
+def table(
+    cells: Iterable[Cell], place: Place, header_rows: int = 1, row_place: Callable[[int], Place] | None = None
+) -> Element:
+    """A table element. Its text has one line a row, without the rows and columns that hold nothing.
+
+    A cell that spans rows stands in each of them, so that a row makes sense in whichever chunk it lands.
+    """
+    kept = tuple(replace(cell, text=text) for cell in cells if (text := normalize(cell.text).strip()))
+    rows: dict[int, dict[int, str]] = {row: {} for row in sorted({cell.row for cell in kept})}
     for cell in kept:
+        text = " ".join(cell.text.split())
         for row in range(cell.row, cell.row + cell.row_span):
-            rows.setdefault(row, {})[cell.column] = cell.text
-    filled = sorted(number for number, row in rows.items() if any(row.values()))
-    text = "\n".join(" | ".join(text for _, text in sorted(rows[number].items())).strip() for number in filled)
-    return Element("table", text, place, cells=kept, header_rows=sum(number < header_rows for number in filled))
+            if row in rows:
+                rows[row][cell.column] = text
+    columns = sorted({cell.column for cell in kept})
+    lines = (" | ".join(row.get(at, "") for at in columns[: bisect(columns, max(row))]) for row in rows.values())
+    return Element(
+        "table",
+        "\n".join(line.lstrip() for line in lines),
+        place,
+        cells=kept,
+        header_rows=min(header_rows, max(len(rows) - 1, 0)),
+        rows=tuple(map(row_place, rows)) if row_place else (),
+    )
 
 
 def under_headings(elements: Iterable[Element]) -> Iterator[tuple[tuple[str, ...], Element]]:
     """Each element with its heading path. A heading's path ends in itself."""
-    open_headings: list[Element] = []
-    path: tuple[str, ...] = ()
-    for element in elements:
-        if element.kind == "heading":
-            open_headings = [*(h for h in open_headings if h.level < element.level), element]
-            path = tuple(heading.text for heading in open_headings)
-        yield path, element
+    for _, part in groupby(elements, key=lambda element: element.part):
+        open_headings: list[Element] = []
+        path: tuple[str, ...] = ()
+        for element in part:
+            if element.kind == "heading":
+                open_headings = [*(h for h in open_headings if h.level < element.level), element]
+                path = tuple(heading.text for heading in open_headings)
+            yield path, element
 
 
 def finish(parsed: Parsed) -> Parsed:
@@ -132,7 +164,7 @@ def finish(parsed: Parsed) -> Parsed:
     cleaned = (replace(element, text=normalize(element.text).rstrip()) for element in parsed.elements)
     seen: Counter[tuple[tuple[str, ...], str, str]] = Counter()
     elements = []
-    for path, element in under_headings(element for element in cleaned if element.text):
+    for path, element in under_headings(e for e in cleaned if e.text or e.kind == "unread"):
         key = (path, element.kind, element.text)
         elements.append(replace(element, id=ids.element_id(*key, seen[key])))
         seen[key] += 1

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
 from typing import Any, TypeVar
 
 K = TypeVar("K")
@@ -32,15 +33,34 @@ def follow_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _start_worker(memory_mb: int | None) -> None:
+    # There is a worker a core already, and each thread of these libraries would reserve memory of its own.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_THREAD_LIMIT="1")
+    follow_parent()
+    if memory_mb and sys.platform == "linux":
+        import resource
+
+        # On top of what the worker has reserved by now, which depends on the program that started it.
+        reserved = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+        _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+        limit = reserved + memory_mb * 2**20
+        resource.setrlimit(resource.RLIMIT_DATA, (limit if ceiling < 0 else min(limit, ceiling), ceiling))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash must not leave a document's text on disk
+
+
 def map_isolated(
-    function: Callable[..., T], tasks: Iterable[tuple[K, tuple[Any, ...]]], count: int, timeout: float
+    function: Callable[..., T],
+    tasks: Iterable[tuple[K, tuple[Any, ...]]],
+    count: int,
+    timeout: float,
+    memory_mb: int | None = None,
 ) -> Iterator[tuple[K, "Future[T]"]]:
     """Yields each task's key with its finished future. A hang or a crash fails that one future."""
     import pebble
 
     pebble.CONSTS.sleep_unit = 0.02  # its default makes a one-document run wait for most of its time
     workers = min(cores(), count)
-    pool = pebble.ProcessPool(workers, _TASKS_A_WORKER, initializer=follow_parent, context=SPAWN)
+    pool = pebble.ProcessPool(workers, _TASKS_A_WORKER, initializer=_start_worker, initargs=[memory_mb], context=SPAWN)
     running: dict[Future[T], K] = {}
 
     def finished() -> Iterator[tuple[K, "Future[T]"]]:

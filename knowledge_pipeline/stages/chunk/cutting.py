@@ -7,19 +7,22 @@ stands above it, and an edit moves only the cuts around it.
 
 import re
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from functools import reduce
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from knowledge_pipeline.encoder.base import Encoder
-from knowledge_pipeline.model.canonical import Element, Place, Span, span_text, under_headings
+from knowledge_pipeline.model.canonical import Element, Place, Span, hull, span_text, under_headings
 from knowledge_pipeline.model.errors import UsageError
 
 _BREAKS = [re.compile(pattern) for pattern in (r"\n+", r"(?<=[.!?。])\s+", r"\s+")]
 _JOINT_TOKENS = 1  # the line breaks between two pieces
 _MAX_CHARACTERS_A_TOKEN = 32  # text beyond this is cut without being counted first
+_BATCH = 1000
 
 
 class Passage(NamedTuple):
@@ -53,7 +56,11 @@ def cut(elements: Sequence[Element], title: str, encoder: Encoder, limit: int) -
 def _sections(elements: Sequence[Element]) -> Iterator[tuple[tuple[str, ...], list[Element]]]:
     """A heading is carried by the path of what stands under it. With nothing under it, it is its own text."""
     sections: list[tuple[tuple[str, ...], Element | None, list[Element]]] = [((), None, [])]
-    for path, element in under_headings(elements):
+    part = None
+    for path, element in under_headings(element for element in elements if element.text):
+        if element.part != part:
+            part = element.part
+            sections.append(((), None, []))
         if element.kind == "heading":
             sections.append((path, element, []))
         else:
@@ -69,9 +76,18 @@ class _Cutter:
     def __init__(self, elements: Sequence[Element], encoder: Encoder, limit: int) -> None:
         self._encoder, self._limit = encoder, limit
         self._by_id = {element.id: element for element in elements}
-        countable = [element for element in elements if len(element.text) <= limit * _MAX_CHARACTERS_A_TOKEN]
-        counts = encoder.count_tokens([element.text for element in countable])
-        self._tokens = {element.id: count for element, count in zip(countable, counts, strict=True)}
+        counts = self._count([element.text for element in elements])
+        self._tokens = {element.id: count for element, count in zip(elements, counts, strict=True)}
+        self._breaks: dict[str, list[int]] = {}
+
+    def _count(self, texts: list[str]) -> list[int]:
+        """Each distinct text once, in batches, so that a huge table costs little memory."""
+        countable = [text for text in dict.fromkeys(texts) if len(text) <= self._limit * _MAX_CHARACTERS_A_TOKEN]
+        counts: dict[str, int] = {}
+        for start in range(0, len(countable), _BATCH):
+            batch = countable[start : start + _BATCH]
+            counts.update(zip(batch, self._encoder.count_tokens(batch), strict=True))
+        return [counts.get(text, self._limit + 2) for text in texts]
 
     def section(self, title: str, path: tuple[str, ...], body: list[Element]) -> list[Passage]:
         prefix, spent = self._prefix(title, path)
@@ -93,16 +109,23 @@ class _Cutter:
             parts = parts[1:] if len(parts) > 1 else [parts[0][: len(parts[0]) * 2 // 3]] * (len(parts[0]) > 1)
 
     def _pieces(self, element: Element, room: int) -> list[_Piece]:
-        whole = _Piece(element, 0, len(element.text), self._tokens.get(element.id, room + 1))
+        whole = _Piece(element, 0, len(element.text), self._tokens[element.id])
         if whole.tokens <= room:
             return [whole]
-        if element.header_rows:
-            end = len("\n".join(element.text.split("\n", element.header_rows)[: element.header_rows]))
-            header = _Piece(element, 0, end, self._encoder.count_tokens([element.text[:end]])[0])
-            if header.tokens <= room // 3:
-                rows = self._split(whole, room - header.tokens - _JOINT_TOKENS)
-                return [row._replace(header=header) if row.start > end else row for row in rows]
-        return self._split(whole, room)
+        if not element.header_rows:
+            return self._split(whole, room)
+        end = len("\n".join(element.text.split("\n", element.header_rows)[: element.header_rows]))
+        header = _Piece(element, 0, end, self._count([element.text[:end]])[0])
+        if header.tokens > room // 2:  # too wide to repeat whole, so its beginning is repeated
+            header = self._beginning(header, room // 2)
+        rows = self._split(whole, max(1, room - header.tokens - _JOINT_TOKENS))
+        return [row._replace(header=header) if row.start > end else row for row in rows]
+
+    def _beginning(self, piece: _Piece, room: int) -> _Piece:
+        parts = self._split(piece, room)
+        totals = list(accumulate(part.tokens + _JOINT_TOKENS for part in parts))
+        last = max(0, bisect_left(totals, room) - 1)
+        return piece._replace(end=parts[last].end, tokens=totals[last] - _JOINT_TOKENS)
 
     def _split(self, piece: _Piece, room: int, level: int = 0) -> list[_Piece]:
         """At lines, then sentences, then words, then anywhere."""
@@ -114,9 +137,9 @@ class _Cutter:
             edges = [edge for start in range(0, len(text), step) for edge in (start, min(start + step, len(text)))]
         ranges = [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if text[a:b].strip()]
         if level == len(_BREAKS) - 1:  # a word is counted with its space, as the tokenizer meets it
-            counts = [n - _JOINT_TOKENS for n in self._encoder.count_tokens([" " + text[a:b] for a, b in ranges])]
+            counts = [n - _JOINT_TOKENS for n in self._count([" " + text[a:b] for a, b in ranges])]
         else:
-            counts = self._encoder.count_tokens([text[a:b] for a, b in ranges])
+            counts = self._count([text[a:b] for a, b in ranges])
         pieces = []
         for (start, end), tokens in zip(ranges, counts, strict=True):
             part = piece._replace(start=piece.start + start, end=piece.start + end, tokens=tokens)
@@ -127,17 +150,39 @@ class _Cutter:
         """Counts each input as the model will get it. Pieces count differently once joined, so some are cut again."""
         spans = [_spans(group) for group in groups]
         texts = [span_text(self._by_id, own) for own in spans]
-        counts = self._encoder.input_tokens([prefix + text for text in texts])
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        counts = [n for batch in batches for n in self._encoder.input_tokens([prefix + text for text in batch])]
         passages = []
         for group, own, text, tokens in zip(groups, spans, texts, counts, strict=True):
             if tokens <= self._limit or len(group) == group[0].end - group[0].start == 1:
-                passages.append(Passage(path, prefix, text, tokens, own, _places(group)))
+                passages.append(Passage(path, prefix, text, tokens, own, self._places(group)))
             elif len(group) > 1:
                 passages += self._passages(path, prefix, [group[: len(group) // 2], group[len(group) // 2 :]])
             else:
                 room = max(1, (group[0].tokens - (tokens - self._limit)) * 3 // 4)
                 passages += self._passages(path, prefix, _pack(self._split(group[0], room), room))
         return passages
+
+    def _places(self, group: list[_Piece]) -> tuple[Place, ...]:
+        """One for each page, slide or sheet. A repeated table header is not cited again."""
+        runs = (list(run) for _, run in groupby(group, key=lambda piece: piece.element.id))
+        places = (self._place(run[0].element, run[0].start, run[-1].end) for run in runs)
+        return tuple(reduce(Place.through, own) for _, own in groupby(places, key=lambda place: place.surface))
+
+    def _place(self, element: Element, start: int, end: int) -> Place:
+        """Narrowed to the rows or lines that the characters lie in, where those are known."""
+        if end - start == len(element.text) or not (element.rows or element.place.lines):
+            return element.place
+        if element.id not in self._breaks:
+            self._breaks[element.id] = [found.start() for found in re.finditer("\n", element.text)]
+        breaks = self._breaks[element.id]
+        first, last = bisect_left(breaks, start), bisect_left(breaks, end - 1)
+        if element.rows:
+            place = element.rows[first].through(element.rows[last])
+            return replace(place, boxes=(hull(place.boxes),)) if place.boxes else place
+        if (lines := element.place.lines) and lines[1] - lines[0] == len(breaks):
+            return replace(element.place, lines=(lines[0] + first, lines[0] + last))
+        return element.place
 
 
 def _pack(pieces: list[_Piece], room: int) -> list[list[_Piece]]:
@@ -177,20 +222,3 @@ def _spans(group: list[_Piece]) -> tuple[Span, ...]:
         pieces = list(run)
         spans.append(Span(element_id, pieces[0].start, pieces[-1].end))
     return tuple(spans)
-
-
-def _places(group: list[_Piece]) -> tuple[Place, ...]:
-    first, last = group[0], group[-1]
-    return (_place(first, first.start).through(_place(last, last.end)),)
-
-
-def _place(piece: _Piece, offset: int) -> Place:
-    """The line of one character, where the element's lines are the file's; else the place of the element."""
-    element = piece.element
-    if not (lines := element.place.lines):
-        return element.place
-    line = element.text.count("\n", 0, offset)
-    unseen = lines[1] - lines[0] - element.text.count("\n")
-    if element.kind == "table" and unseen == 1:  # the rule under a Markdown table's header
-        line, unseen = line + (line > 0), 0
-    return element.place if unseen else replace(element.place, lines=(lines[0] + line,) * 2)

@@ -2,8 +2,8 @@
 
 import html
 import re
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -12,7 +12,7 @@ from markdown_it.token import Token
 
 from knowledge_pipeline.model.canonical import Cell, Element, Kind, Parsed, Place, table
 from knowledge_pipeline.model.errors import ParseError
-from knowledge_pipeline.stages.parse.plain import text_of
+from knowledge_pipeline.stages.parse.plain import raised, struck, text_of
 
 MAX_NESTING = 100
 _FRONT_MATTER = re.compile(r"\A\s*^(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -32,9 +32,14 @@ _HTML_NAMES = {
     "video",
 }
 _TAG = re.compile(r"""</?([A-Za-z][\w.:-]*)(?:\s(?:"[^"<]*"|'[^'<]*'|=>|[^<>])*+)?/?>""")
-_UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1\s*>|\Z)", re.DOTALL | re.IGNORECASE)
+_UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|del)(?=[\s>]).*?(?:</\1\s*>|\Z)", re.DOTALL | re.IGNORECASE)
 # Site generators' directives, which put no words of the author's on the page.
 _DIRECTIVE = re.compile(r"^[ \t]*(?:\{%[^\n]*%\}|\{:[^\n]*\}|:::+)[ \t]*$\n?", re.MULTILINE)
+_LIQUID_TAG = re.compile(r"\{%(?:(?!\{%).)*?%\}")
+_PROSE_ARGUMENT = re.compile(r"""=\s*(["'])(.*?)\1""")
+_WHOLE_TABLE = re.compile(r"\A\s*<table\b.*</table>\s*\Z", re.DOTALL | re.IGNORECASE)
+_MARKS: dict[str, Callable[[str], str]] = {"del": lambda _: "", "s": struck, "strike": struck, "sup": raised}
+_MARK = re.compile(rf"<(/?)({'|'.join(_MARKS)})(?:\s[^>]*)?>", re.IGNORECASE)
 _HEADING_ANCHOR = re.compile(r"\s?\{[#:][^{}]*\}$")
 _MDX_STATEMENT = re.compile(r"""import\s[^;]*?['"]|export\s+(?:const|let|var|default|function|\{)""")
 _MDX_COMMENT = re.compile(r"\{/\*.*?(?:\*/\}|\Z)", re.DOTALL)
@@ -100,7 +105,7 @@ def _elements(tokens: Sequence[Token], lines: Sequence[str], mdx: bool) -> Itera
                 depth, marker = depth - 1, ""
             case "paragraph_open":
                 inline = next(stream)
-                text = _DIRECTIVE.sub("", _inline(inline, mdx)).strip()
+                text = _without_directives(_inline(inline, mdx), inline.content).strip()
                 if text and not (mdx and not depth and _MDX_STATEMENT.match(inline.content)):
                     kind: Kind = "list_item" if depth else "paragraph"
                     yield Element(kind, marker + text, place, level=depth)
@@ -110,10 +115,19 @@ def _elements(tokens: Sequence[Token], lines: Sequence[str], mdx: bool) -> Itera
                 yield Element("code", token.content, Place(lines=(first + 2, last)))
             case "code_block":
                 yield Element("code", token.content, place)
+            case "html_block" if _WHOLE_TABLE.match(token.content):
+                from knowledge_pipeline.stages.parse.html import read_page
+
+                yield from read_page("\n" * first + token.content).elements
             case "html_block":
                 yield Element("paragraph", _without_markup(token.content, mdx), place)
             case "table_open":
-                yield table(_cells(stream, lines, mdx), place)
+                yield table(_cells(stream, lines, mdx), place, row_place=partial(_row_place, first + 1))
+
+
+def _row_place(first: int, row: int) -> Place:
+    line = first + row + (row > 0)  # a rule stands under the header
+    return Place(lines=(line, line))
 
 
 def _cells(stream: Iterator[Token], lines: Sequence[str], mdx: bool) -> Iterator[Cell]:
@@ -136,9 +150,16 @@ def _cells(stream: Iterator[Token], lines: Sequence[str], mdx: bool) -> Iterator
 def _inline(token: Token, mdx: bool) -> str:
     if mdx and "{/*" in token.content:
         token = _parser(mdx).parseInline(_MDX_COMMENT.sub("", token.content))[0]
-    parts = []
+    parts: list[str] = []
+    opened: dict[str, int] = {}
     for child in token.children or ():
-        if child.type in ("softbreak", "hardbreak"):
+        if child.type == "html_inline" and (mark := _MARK.fullmatch(child.content)):
+            name = mark[2].lower()
+            if not mark[1]:
+                opened[name] = len(parts)
+            elif (start := opened.pop(name, None)) is not None:
+                parts[start:] = [_MARKS[name]("".join(parts[start:]))]
+        elif child.type in ("softbreak", "hardbreak"):
             parts.append("\n")
         elif child.type == "html_inline":
             parts.append(_TAG.sub(lambda tag: _tag_text(tag, mdx), _UNSEEN.sub("", child.content)))
@@ -162,7 +183,22 @@ def _tag_text(tag: re.Match[str], mdx: bool) -> str:
     return "" if name in _HTML_NAMES or component else tag[0]
 
 
+def _without_directives(text: str, source: str) -> str:
+    """Words between Liquid tags stay, as does a sentence that a tag passes to its template, and a tag shown as code."""
+
+    def prose(tag: re.Match[str]) -> str:
+        return " ".join(value for _, value in _PROSE_ARGUMENT.findall(tag[0]) if " " in value)
+
+    def seen(line: re.Match[str]) -> str:
+        if f"`{line[0].strip()}" in source:
+            return line[0]
+        left = _LIQUID_TAG.sub(prose, line[0]) if "{%" in line[0] and "endcomment" not in line[0] else ""
+        return left if left.strip() else ""
+
+    return _DIRECTIVE.sub(seen, text)
+
+
 def _without_markup(block: str, mdx: bool) -> str:
     seen = _UNSEEN.sub("", _MDX_COMMENT.sub("", block) if mdx else block)
-    text = html.unescape(_DIRECTIVE.sub("", _TAG.sub(lambda tag: _tag_text(tag, mdx), seen)))
+    text = html.unescape(_without_directives(_TAG.sub(lambda tag: _tag_text(tag, mdx), seen), block))
     return "\n".join(line.strip() for line in text.split("\n") if line.strip())

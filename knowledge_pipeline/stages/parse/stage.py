@@ -10,23 +10,27 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.canonical import Parsed, language_of
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import ParseError
-from knowledge_pipeline.model.formats import parser_contracts
+from knowledge_pipeline.model.formats import notice_ocr_data, parser_contracts
 from knowledge_pipeline.model.parses import CanonicalDocument, ParseFailure
 from knowledge_pipeline.model.records import Snapshot
-from knowledge_pipeline.stages.parse.worker import parse_bytes
+from knowledge_pipeline.settings.parsing import ParseSettings
+from knowledge_pipeline.stages.parse.ocr import QUICK_PAGES, LongScan
+from knowledge_pipeline.stages.parse.worker import parse_task
 from knowledge_pipeline.store.table import among
-from knowledge_pipeline.workers.pool import map_isolated
+from knowledge_pipeline.workers.pool import cores, map_isolated
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
 
 MAX_ATTEMPTS = 3
 _FIRST_RETRY_AFTER = timedelta(minutes=1)
+_MB_AN_OCR_THREAD = 400
 
 
 def _inputs(run: Run, source: str) -> Inputs | None:
     # Only finished scans count: half of one would show a renamed file's arrival without its departure.
     if not (captured := run.store.mark(run.settings.tenant_of(source), "capture", source)):
         return None
+    notice_ocr_data()
     decisions = run.store.decisions[run.settings.sources[source].collection].head()
     return Inputs(ids.digest(parser_contracts()), {**captured.cursors, "decisions": decisions})
 
@@ -64,29 +68,51 @@ def _parse_all(
     """Yields what parses, and adds the rest to `failures`."""
     if not due:
         return
-    tenant, timeout = run.settings.tenant_of(source), run.settings.parsing.timeout_seconds
-    tasks = ((key, (run.store.blob(tenant, row.raw_digest or ""), row.format)) for key, row in due.items())
     with run.progress(f"Parsing {source}", len(due)) as advance:
-        for key, future in map_isolated(parse_bytes, tasks, len(due), timeout):
-            try:
-                yield [_canonical(run, key, due[key], _outcome(future, timeout))]
+        for key, outcome in _outcomes(run, run.settings.tenant_of(source), due):
+            if isinstance(outcome, ParseError):
+                failures[key] = _failure(key, due[key], outcome, earlier.get(key))
+            else:
+                yield [_canonical(run, key, due[key], outcome)]
                 run.work["parsed"] += 1
-            except ParseError as error:
-                failures[key] = _failure(key, due[key], error, earlier.get(key))
             advance(1)
 
 
-def _outcome(future: "Future[Parsed]", timeout: float) -> Parsed:
+def _outcomes(run: Run, tenant: str, due: dict[str, Snapshot]) -> Iterator[tuple[str, Parsed | ParseError]]:
+    """Long scans come last, one at a time, with every core and with time in proportion to their pages."""
+    limits = run.settings.parsing
+
+    def attempt(keys: list[str], timeout: float, threads: int) -> Iterator[tuple[str, "Future[Parsed]"]]:
+        tasks = ((key, (run.store.blob(tenant, due[key].raw_digest or ""), due[key].format, threads)) for key in keys)
+        return map_isolated(parse_task, tasks, len(keys), timeout, limits.max_memory_mb)
+
+    long_scans = {}
+    for key, future in attempt(list(due), limits.timeout_seconds, 0):
+        if isinstance(scan := future.exception(), LongScan):
+            long_scans[key] = limits.timeout_seconds * (1 + scan.pages / QUICK_PAGES)
+        else:
+            yield key, _outcome(future, limits.timeout_seconds, limits)
+    for key, timeout in long_scans.items():
+        for _, future in attempt([key], timeout, min(cores(), max(1, limits.max_memory_mb // _MB_AN_OCR_THREAD))):
+            yield key, _outcome(future, timeout, limits)
+
+
+def _outcome(future: "Future[Parsed]", timeout: float, limits: ParseSettings) -> Parsed | ParseError:
     from pebble import ProcessExpired
 
     try:
         return future.result()
+    except ParseError as error:
+        return error
     except TimeoutError:
         advice = "Split the file, or raise `timeout_seconds` in [parsing] and run `kp retry`."
-        raise ParseError("timeout", f"the parser did not finish in {timeout:g} s", advice, retryable=True) from None
-    except ProcessExpired as error:
-        advice = "Save the file again from the program that made it."
-        raise ParseError("crash", f"the parser died (status {error.exitcode})", advice, retryable=True) from None
+        return ParseError("timeout", f"the parser did not finish in {timeout:g} s", advice, retryable=True)
+    except MemoryError:
+        advice = "Split the file, or raise `max_memory_mb` in [parsing] and run `kp retry`."
+        return ParseError("memory", f"the parser needed more than {limits.max_memory_mb} MB", advice, retryable=True)
+    except ProcessExpired as error:  # native code also ends this way when it is refused memory
+        advice = "Save the file again. If it is large, raise `max_memory_mb` in [parsing] and run `kp retry`."
+        return ParseError("crash", f"the parser died (status {error.exitcode})", advice, retryable=True)
 
 
 def _canonical(run: Run, key: str, snapshot: Snapshot, parsed: Parsed) -> CanonicalDocument:

@@ -1,0 +1,65 @@
+"""Word, PowerPoint and OpenDocument files, through Docling's readers.
+
+They are called directly: Docling's converter would import the readers and pipelines of all its formats first.
+"""
+
+from importlib import import_module
+from io import BytesIO
+from typing import Any
+
+from docling.backend.docx.drawingml import utils as drawing
+from docling.datamodel.base_models import InputFormat
+from docling.datamodel.document import InputDocument
+from msgspec.structs import replace
+
+from knowledge_pipeline.model.canonical import Parsed, Place
+from knowledge_pipeline.stages.parse.docling import elements_of, on_slide, sheets_of
+from knowledge_pipeline.stages.parse.grid import sheet_elements
+
+# Where LibreOffice is installed, Docling would start it to paint drawings, outside the worker's limits.
+drawing.get_libreoffice_cmd = lambda raise_if_unavailable=False: None
+
+
+def read_docx(data: bytes) -> Parsed:
+    return _flow(_convert(data, "docx", "msword_backend", "MsWordDocumentBackend"))
+
+
+def read_odt(data: bytes) -> Parsed:
+    return _flow(_convert(data, "odt", "opendocument_backend", "OdtDocumentBackend"))
+
+
+def read_pptx(data: bytes) -> Parsed:
+    return _slides(_convert(data, "pptx", "mspowerpoint_backend", "MsPowerpointDocumentBackend"))
+
+
+def read_odp(data: bytes) -> Parsed:
+    return _slides(_convert(data, "odp", "opendocument_backend", "OdpDocumentBackend"))
+
+
+def read_ods(data: bytes) -> Parsed:
+    document = _convert(data, "ods", "opendocument_backend", "OdsDocumentBackend")
+    return Parsed(tuple(element for name, cells in sheets_of(document) for element in sheet_elements(name, cells)))
+
+
+def _convert(data: bytes, format: str, module: str, name: str) -> Any:
+    reader = getattr(import_module(f"docling.backend.{module}"), name)
+    opened = InputDocument(BytesIO(data), InputFormat(format), reader, filename=f"document.{format}")
+    if not opened.valid:
+        rejection = opened._rejection
+        raise ValueError(rejection.message if rejection else "Docling rejects it") from (
+            rejection.original_error if rejection else None
+        )
+    backend: Any = opened._backend
+    return backend.convert()
+
+
+def _flow(document: Any) -> Parsed:
+    """A word processor's file has no pages until it is laid out, so its blocks are counted."""
+    filled = (element for element in elements_of(document) if element.text.strip())
+    return Parsed(tuple(replace(element, place=Place(blocks=(n, n))) for n, element in enumerate(filled, 1)))
+
+
+def _slides(document: Any) -> Parsed:
+    """A slide's title comes first, wherever it lies among the shapes."""
+    elements = elements_of(document, on_slide)
+    return Parsed(tuple(sorted(elements, key=lambda e: (e.place.slide or 0, (e.kind, e.level) != ("heading", 1)))))
