@@ -1,6 +1,5 @@
 """Chunks are well formed: a Great Expectations suite over one row a chunk, and a watch on parser changes."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -12,10 +11,9 @@ from knowledge_pipeline.model.canonical import Element, span_text
 from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.model.records import Chunk
 from knowledge_pipeline.model.releases import Entry, Offender
-from knowledge_pipeline.model.text import decode
+from knowledge_pipeline.model.text import decode, garbled_share
 from knowledge_pipeline.store.content import by_size
 
-_GARBLED = re.compile(r"[\ufffd\ue000-\uf8ff\x80-\x9f]|\(cid:\d+\)|GLYPH<[^>]*>")
 _MIN_TEXT_KEPT = 0.8
 
 
@@ -102,7 +100,7 @@ def _rows(seen: Inspection, entries: Sequence[Entry]) -> Iterator[dict[str, obje
                 "text": chunk.text,
                 "characters": len(chunk.text.strip()),
                 "tokens": chunk.tokens,
-                "garbled_share": sum(map(len, _GARBLED.findall(chunk.text))) / max(len(chunk.text), 20),
+                "garbled_share": garbled_share(chunk.text),
                 "bad_cells": sum(bad_cells.get(span.element, 0) for span in chunk.spans),
                 "vector_norm": norms[chunk.input_digest],
                 "citation_errors": int(not _round_trips(chunk, elements)),

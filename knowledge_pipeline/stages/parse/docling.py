@@ -57,7 +57,7 @@ class _Mapping:
             return bool(first.label.value == "footnote")
         if layer == "notes":
             return label != "comment_section" and item.parent.cref != "#/body"
-        return layer == "body" and label not in ("page_header", "page_footer")
+        return bool(layer == "body" and label not in ("page_header", "page_footer"))
 
     def elements(self, node: Any, place: Place, depth: int) -> Iterator[Element]:
         place, label, children = self._locate(node) or place, node.label.value, self._children(node)

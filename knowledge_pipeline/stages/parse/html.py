@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from lxml import etree  # type: ignore[import-untyped]
 
@@ -123,7 +123,7 @@ class _Reader:
                     self._start(node)
                 continue
             if node is skipped:
-                last = (list(node.iter()))[-1]
+                last = list(cast(Any, node).iter())[-1]
                 self.line = max(self.line, (last.sourceline or 0) + (last.text or "").count("\n"))
             else:
                 self._end(node)

@@ -63,9 +63,8 @@ def _table(rows: list[list[Any]]) -> Iterator[Element]:
     if len(placed) == 1:  # a frame around ordinary text
         yield from _elements(placed[0][2].paragraphs)
     else:
-        yield table(
-            [Cell(_text(cell.paragraphs), r, c, cell.row_span, cell.col_span) for r, c, cell in placed], _UNPLACED
-        )
+        cells = [Cell(_text(cell.paragraphs), r, c, cell.row_span, cell.col_span) for r, c, cell in placed]
+        yield table(cells, _UNPLACED)
 
 
 def _text(blocks: Iterable[Any]) -> str:

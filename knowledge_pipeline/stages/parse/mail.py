@@ -49,9 +49,8 @@ def _mail(message: EmailMessage, depth: int) -> Iterator[Element]:
         kind = part.get_content_type()
         if kind in ("text/plain", "text/html") and not name:
             text = text_of(_bytes(part), part.get_content_charset())
-            body += (
-                read_page(text, keep_navigation=True) if kind == "text/html" else read_text(text.encode())
-            ).elements
+            parsed = read_page(text, keep_navigation=True) if kind == "text/html" else read_text(text.encode())
+            body += parsed.elements
         else:
             attached += (_within(name or f"part {number}", element) for element in _attachment(part, name, depth))
     # A body's lines are not those of the file, where it is encoded.
@@ -73,14 +72,14 @@ def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
     if not children:
         raise limits.partial("its parts are not where its header says")
     if kind == "multipart/alternative":
-        shown = [
-            c
-            for c in children
-            if c.is_multipart() or (c.get_content_subtype() in ("plain", "html") and _bytes(c).strip())
-        ]
+        shown = [child for child in children if child.is_multipart() or _is_body(child)]
         children = [child for child in children if child.get_filename() or child in shown[-1:]]
     for child in children:
         yield from _parts(child)
+
+
+def _is_body(part: EmailMessage) -> bool:
+    return part.get_content_type() in ("text/plain", "text/html") and bool(_bytes(part).strip())
 
 
 def _bytes(part: EmailMessage) -> bytes:

@@ -16,9 +16,7 @@ _SIDE_MARGIN = 0.06
 _MAX_HEADING = 200  # characters
 _MARKUP = re.compile(r"\\([*_\\])|\*+|~~|`|</?(?:u|sub)>")
 _SUPERSCRIPT = re.compile(r"<sup>(.*?)</sup>")
-_CAPTION = re.compile(
-    r"[\[<]?(?:Figure|Fig\.|Table|Listing|Exhibit|그림|표)\s*\d[\d.-]*(?:[:.\]>]|\s+[A-Z가-힣][^.]*$)"
-)
+_CAPTION = re.compile(r"[\[<]?(?:Figure|Fig\.|Table|Listing|그림|표)\s*\d[\d.-]*(?:[:.\]>]|\s+[A-Z가-힣][^.]*$)")
 _EQUATION = re.compile(r"\$[^$]*[\\^_=][^$]*\$(?:\s*\(\d+\))?")
 _FOOTNOTE = re.compile(r"\^?\d{1,3}\)?\s?\D|[*∗†‡]")
 _SYMBOL_BULLET = re.compile(r"(?<!\S)[\ue000-\uf8ff\x80-\x9f](?!\S)")

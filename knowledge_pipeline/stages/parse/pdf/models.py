@@ -18,9 +18,8 @@ def read_pdf(data: bytes) -> Parsed:
 def convert(converter: Any, data: bytes) -> Parsed:
     from docling_core.types.io import DocumentStream
 
-    result = converter.convert(
-        DocumentStream(name="document.pdf", stream=BytesIO(data)), max_num_pages=limits.MAX_PAGES
-    )
+    stream = DocumentStream(name="document.pdf", stream=BytesIO(data))
+    result = converter.convert(stream, max_num_pages=limits.MAX_PAGES)
     if result.status.value != "success":
         raise limits.partial("Docling failed on some pages")
     document = result.document

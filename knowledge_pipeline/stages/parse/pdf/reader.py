@@ -78,9 +78,8 @@ def _is_picture(page: ParsedPage) -> bool:
         return False
     if signs.full_page_image or signs.image_coverage > (0.4 if signs.text_length else 0.02):
         return True
-    return not signs.text_length and bool(
-        page.vector_graphics and any(s.has_curve for s in page.vector_graphics.shapes)
-    )
+    shapes = page.vector_graphics.shapes if page.vector_graphics else []
+    return not signs.text_length and any(shape.has_curve for shape in shapes)  # letters drawn as outlines
 
 
 def _recognized(data: bytes, numbers: list[int], options: dict[str, Any]) -> Iterator[ParsedPage]:
