@@ -1,19 +1,25 @@
 """Puts earlier content back, as a new generation under today's restrictions and tombstones."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from knowledge_pipeline.model.clock import utc_now
-from knowledge_pipeline.model.errors import UsageError
-from knowledge_pipeline.model.force import restricted
+from knowledge_pipeline.model.errors import PipelineError, ReleaseRefused, UsageError
+from knowledge_pipeline.model.force import has_ended, has_started, restricted
+from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.releases import Entry, Generation
+from knowledge_pipeline.operations.generations import incomplete, published_at, purged_documents
 from knowledge_pipeline.operations.publish import release
 from knowledge_pipeline.stages.index.build import Draft, build_generation
+from knowledge_pipeline.store.frames import from_frame
 from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 
 
 def rollback(run: Run, collection: str, name: str | None = None) -> tuple[Generation, Generation]:
-    """Returns the generation whose content is back, and the new active one. Content releases are then held."""
+    """Returns the content generation that is back, and the new active one. Content releases are then held."""
     if not run.active(collection):
         raise UsageError(f"{collection} has no release to roll back.")
     with run.store.objects.lock(f"publish-{collection}"):
@@ -21,42 +27,67 @@ def rollback(run: Run, collection: str, name: str | None = None) -> tuple[Genera
         assert active
         target = _target(run, collection, active, name)
         registry = Registry.newest(run.store, collection, utc_now())
-        held, wanted = generations.entries(active), _as_allowed_today(generations.entries(target), registry)
+        held, wanted = generations.entries(active), _restorable(run, collection, target, registry)
         updates = {key: wanted.get(key) for key in {*held, *wanted} if wanted.get(key) != held.get(key)}
         contracts = replace(target.manifest.contracts, index=run.engine(collection).contract)
         draft = Draft(
-            "rollback", active, updates, contracts, target.manifest.content, registry.cursor, target.judged_as
+            "rollback", active, updates, contracts, target.manifest.content, registry.cursor, target.generation
         )
-        return target, release(run, collection, build_generation(run, collection, draft))
+        try:
+            return target, release(run, collection, build_generation(run, collection, draft))
+        except ReleaseRefused:  # a clone inherits the faults of the very index that is being rolled back
+            return target, release(run, collection, build_generation(run, collection, draft._replace(afresh=True)))
 
 
 def _target(run: Run, collection: str, active: Generation, name: str | None) -> Generation:
+    """By default, what served when the active content was built. So each further rollback goes one step back."""
     generations = run.generations(collection)
+    name = name or generations.get(active.judged_as).parent
     if name is None:
-        before = generations.get(active.judged_as).parent
-        if before is None:
-            raise UsageError(f"{collection} serves its first content release, so there is nothing to go back to.")
-        target = generations.get(before)
-    else:
-        target = generations.get(name)
-        published = [r.generation for r in generations.releases() if r.step == "published"]
-        if target.judged_as not in {
-            generation.judged_as for generation in generations.all() if generation.generation in published
-        }:
-            raise UsageError(f"{target.generation} was never released, so it cannot be rolled back to.")
-    if target.manifest.contracts.tenant != run.settings.collections[collection].tenant:
-        raise UsageError(f"{target.generation} belongs to the tenant {target.manifest.contracts.tenant}.")
-    return target
+        raise UsageError(f"{collection} serves its first content release, so there is nothing to go back to.")
+    named = generations.get(name)
+    released = run.store.generations[collection].scan().filter(among("generation", set(published_at(run, collection))))
+    if named.judged_as not in released.select("judged_as").collect().to_series():
+        raise UsageError(f"{named.generation} was never released, so it cannot be rolled back to.")
+    if named.judged_as == active.judged_as:
+        raise UsageError(f"The content of {named.generation} already serves. `kp generations` lists the others.")
+    if named.manifest.contracts.tenant != run.settings.collections[collection].tenant:
+        raise UsageError(f"{named.generation} belongs to the tenant {named.manifest.contracts.tenant}.")
+    return generations.get(named.judged_as)
 
 
-def _as_allowed_today(entries: dict[str, Entry], registry: Registry) -> dict[str, Entry]:
-    """A version that is still in force has today's access. An older one gains nothing that it did not have."""
-    rows, (served, _) = registry.documents(entries), registry.served(entries)
-    allowed = {}
+def _restorable(run: Run, collection: str, target: Generation, registry: Registry) -> dict[str, Entry]:
+    holdings = run.generations(collection).holdings(target)
+    allowed = as_allowed({key: row.entry for key, row in holdings.items() if row.entry}, registry)
+    lacking = incomplete(run, target, {key: holdings[key] for key in allowed})
+    if lost := lacking - purged_documents(run, collection):
+        raise PipelineError(
+            f"The tables no longer hold the text of {len(lost):,} of the documents of {target.generation}, such as "
+            f"{allowed[min(lost)].path}, so it cannot be restored. Nothing was changed. Choose a later generation."
+        )
+    return {key: entry for key, entry in allowed.items() if key not in lacking}
+
+
+def as_allowed(entries: Mapping[str, Entry], registry: Registry) -> dict[str, Entry]:
+    """Earlier entries under the registry's access, less what has been deleted, revoked or withdrawn since.
+
+    A superseded version also keeps the access and status that it last had itself: opening a document after taking
+    a secret out of it must not open the revision that held the secret.
+    """
+    history = registry.history().filter(among("document_id", set(entries))).sort("seq").collect()
+    last = {
+        (row.source_object_id, version.document_version_id): version
+        for row in from_frame(Registration, history)
+        for version in (row.standby, row.version)
+        if version
+    }
+    rows, now, allowed = registry.documents(entries), registry.cursor.at, {}
     for document_id, entry in entries.items():
-        today = served.get(document_id)
-        if today and today.version.document_version_id == entry.version.document_version_id:
-            entry = replace(entry, access=today.access)
-        if kept := restricted(entry, rows[document_id], registry.revocations, registry.cursor.at):
+        own = last.get((entry.source_object_id, entry.version.document_version_id))
+        if not own or not has_started(own, now) or has_ended(own, now):
+            continue
+        end = min(filter(None, (entry.expires_at, own.metadata.valid_to)), default=None)
+        earlier = replace(entry, access=own.access, expires_at=end)
+        if kept := restricted(earlier, rows[document_id], registry.revocations, now):
             allowed[document_id] = kept
     return allowed
