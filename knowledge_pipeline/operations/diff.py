@@ -18,6 +18,7 @@ from knowledge_pipeline.operations.generations import published_at
 from knowledge_pipeline.operations.lookup import find_documents
 from knowledge_pipeline.search.citations import readable_versions
 from knowledge_pipeline.stages.index.stage import candidate
+from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.workers.run import Run
 
@@ -158,8 +159,12 @@ def diff_versions(run: Run, collection: str, subject: str, names: list[str], pri
     if len(versions) < 2 and not names:
         raise UsageError(f"{versions[0].path} has only one version that you may read.")
     old, new = [*chosen, versions[-1]][:2] if chosen else versions[-2:]
-    tenant = run.settings.collections[collection].tenant
-    texts = [run.store.canonical[tenant].current(pl.col("parse_key") == e.version.parse_key) for e in (old, new)]
+    return diff_entries(run.store, run.settings.collections[collection].tenant, old, new)
+
+
+def diff_entries(store: Store, tenant: str, old: Entry, new: Entry) -> VersionDiff:
+    """The caller has made sure that both may be read."""
+    texts = [store.canonical[tenant].current(pl.col("parse_key") == e.version.parse_key) for e in (old, new)]
     if not all(texts):
         raise NotFound("The text of that version is no longer stored.")
     return VersionDiff(

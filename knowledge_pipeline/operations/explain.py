@@ -10,13 +10,13 @@ from msgspec import Struct
 from knowledge_pipeline.model.access import Access
 from knowledge_pipeline.model.canonical import Span
 from knowledge_pipeline.model.decisions import Decision
-from knowledge_pipeline.model.errors import NotFound
 from knowledge_pipeline.model.records import Chunk, Registration, Version
 from knowledge_pipeline.model.relations import Relation
 from knowledge_pipeline.model.releases import Manifest
 from knowledge_pipeline.operations.generations import Listed, describe
 from knowledge_pipeline.operations.lifecycle import Lifecycle, StateName, file_state
 from knowledge_pipeline.operations.lookup import find_chunks, find_documents, spellings
+from knowledge_pipeline.operations.subjects import find_objects
 from knowledge_pipeline.stages.capture import scan
 from knowledge_pipeline.store.frames import from_frame
 from knowledge_pipeline.store.registry import Registry
@@ -120,7 +120,7 @@ def explain(run: Run, collections: list[str], subject: str) -> Explanation:
         items += filter(None, found)
         generations += _generations(run, collection, subject)
     if not (items or generations) and not (items := _discovered(run, collections, subject)):
-        raise NotFound(f"Nothing is known as {subject!r}. Give a path within a source, an id, or a generation.")
+        find_objects(Registry.newest(run.store, collections[0], run.now), subject)  # raises, with the nearest path
     return Explanation(subject, items, generations)
 
 
@@ -216,7 +216,7 @@ def _document(run: Run, collection: str, registry: Registry, document_id: str, s
         ],
         decisions=decisions.read(
             decisions.scan()
-            .filter((pl.col("document_id") == document_id) | pl.col("subject").str.contains(document_id) | at_paths)
+            .filter((pl.col("document_id") == document_id) | (pl.col("other_document_id") == document_id) | at_paths)
             .sort("seq")
         ),
         relations=run.store.relations[collection].current(related),
@@ -230,7 +230,7 @@ def _meant(
     named = [
         key
         for key, (_, v) in versions.items()
-        if subject in (key, v.document_version_id, v.parse_key, v.raw_digest)
+        if any(id.startswith(subject) for id in (key, v.document_version_id, v.parse_key, v.raw_digest))
         or any(chunk.representation_id == key for chunk in chunks)
     ] or list(versions)
     serving = life.serving.version.representation_id if life.serving else ""

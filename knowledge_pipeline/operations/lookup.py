@@ -1,17 +1,20 @@
-"""Finds what a person means by a path or an id."""
+"""Finds documents by the ids of their chunks, versions and bytes, as well as by their own paths and ids."""
 
 import posixpath
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 
+from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.model.records import Chunk
 from knowledge_pipeline.model.text import normalize
+from knowledge_pipeline.operations.subjects import find_objects
 from knowledge_pipeline.store.registry import Registry
-from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 
 _OF_VERSION = ("document_version_id", "representation_id", "parse_key")
+_SHORTEST_ID = len("ver_00000000")  # as `kp explain` and `kp diff` abbreviate them
 
 
 def spellings(run: Run, source: str, subject: str) -> set[str]:
@@ -39,16 +42,19 @@ def find_chunks(run: Run, registry: Registry, subject: str) -> list[Chunk]:
 
 
 def find_documents(run: Run, registry: Registry, subject: str) -> list[str]:
-    """The documents that have or had this path or id. One that has it today comes first."""
+    """The documents that have or had this path, or to which this id of any layer belongs."""
     if chunks := find_chunks(run, registry, subject):
         return list(dict.fromkeys(chunk.document_id for chunk in chunks))
-    columns = ("document_id", "source_object_id", "native_id", "business_id", "raw_digest")
-    matches = [pl.col(column) == pl.lit(subject) for column in columns]
+    matches = [pl.col(column) == pl.lit(subject) for column in ("native_id", "raw_digest")]
     if subject.startswith(("ver_", "rep_", "par_")):
-        matches += [pl.col("version").str.json_path_match(f"$.{name}") == pl.lit(subject) for name in _OF_VERSION]
-    for source in registry.cursor.sources:
-        matches.append((pl.col("source") == source) & among("path", spellings(run, source, subject)))
-    named = pl.any_horizontal(matches).fill_null(False)
-    today = registry.objects(named, pl.col("state") != "deleted").sort("source", "path")
-    earlier = registry.history().filter(named).sort("seq", descending=True)
-    return list(dict.fromkeys(key for rows in (today, earlier) for key in rows.select("document_id").collect()[:, 0]))
+        ids = (pl.col("version").str.json_path_match(f"$.{name}") for name in _OF_VERSION)
+        matches += [id.str.starts_with(subject) for id in ids if len(subject) >= _SHORTEST_ID]
+    named = registry.history().filter(pl.any_horizontal(matches)).sort("seq", descending=True)
+    found = named.select("document_id").collect().to_series().to_list()
+    others = (
+        f"{name}:{path}" for name in registry.cursor.sources for path in spellings(run, name, subject) - {subject}
+    )
+    for name in (subject, *others):
+        with suppress(UsageError):
+            found = found or [row.document_id for row in find_objects(registry, name)]
+    return list(dict.fromkeys(found))

@@ -71,8 +71,8 @@ def test_explain_traces_any_id_to_its_bytes_and_run(synced):
         assert (lineage.raw_digest, lineage.chunks[0].chunk_id) == (digest, old.chunk_id)
     assert (item(synced, "photo.xyz").state, item(synced, "broken.md").state) == ("EXCLUDED", "QUARANTINED")
     assert explain(synced.run(), ["main"], "g1").generations[0].summary.state == "superseded"
-    with pytest.raises(NotFound):
-        item(synced, "chk_(")
+    with pytest.raises(UsageError, match=r"Did you mean trips\.md"):
+        item(synced, "trisp.md")
 
 
 def test_diff_of_generations_and_of_versions(synced):
