@@ -62,6 +62,12 @@ def show_gates(state: "CollectionStatus") -> None:
 def show_attention(state: "CollectionStatus", most: int | None) -> None:
     for reason in state.waiting:
         say(f"  It waits: {reason}.")
+    for name, source in state.sources.items():
+        for rule in source.unmatched_rules:
+            say((f"The rule {rule!r} of {name} matches no file.", "yellow"), " Its pattern is relative to the source.")
+        if source.set_aside:
+            say((f"Events set aside in {name}: {len(source.set_aside):,}", "yellow"))
+            say_some(source.set_aside, most)
     if state.quarantined:
         say((f"Quarantined: {len(state.quarantined):,}", "yellow"))
         say_some([f"{finding.path}: {finding.reason}" for finding in state.quarantined], most)

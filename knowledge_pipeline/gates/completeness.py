@@ -75,15 +75,10 @@ def _unaccounted(seen: Inspection) -> list[Offender]:
 
 def _blocking(seen: Inspection, quarantined: list[Registration]) -> tuple[str, list[Registration]] | None:
     """Only what was quarantined after the active release, and has not been accepted, can block."""
-    before = set()
-    if quarantined and seen.active:
-        earlier = Registry(seen.run.store, seen.collection, seen.active.manifest.content)
-        before = {row.quarantine_finding for row in earlier.read(QUARANTINED)}
-    new = [
-        r
-        for r in quarantined
-        if r.quarantine_finding not in before and not seen.registry.approved(r.quarantine_finding)
-    ]
+    active = seen.active if quarantined else None
+    before = Registry(seen.run.store, seen.collection, active.manifest.content).quarantine() if active else {}
+    findings = ((row, row.quarantine_finding) for row in quarantined)
+    new = [row for row, finding in findings if finding not in before and not seen.registry.approved(finding)]
     classes, limits = seen.settings.classes, seen.settings.gates
     if critical := [row for row in new if row.business_class in classes and classes[row.business_class].critical]:
         return f"{len(critical)} of a critical class quarantined", critical

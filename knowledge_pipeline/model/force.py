@@ -95,7 +95,12 @@ def restricted(entry: Entry, rows: Sequence[Registration], revocations: Revocati
     ends = [moment for moment in (own_end, current.metadata.valid_to, row.withdraw_at) if moment]
     if any(moment <= now for moment in ends):
         return None
-    narrowed = replace(entry, access=entry.access.narrowed_to(row.access), expires_at=min(ends, default=None))
+    narrowed = replace(
+        entry,
+        access=entry.access.narrowed_to(row.access),
+        expires_at=min(ends, default=None),
+        stale_since=entry.stale_since or row.stale_since,
+    )
     return revocations.apply(narrowed)
 
 

@@ -64,7 +64,9 @@ def _missed_target(run: Run, collection: str, status: CollectionStatus) -> str |
         if overdue := backlog.select(pl.len()).collect().item():
             return f"Changes have waited more than {minutes:g} minutes for a release: {overdue}"
     # A late release is over once it is out, so it counts for as long as the target itself.
-    verdicts = (v for v in status.verdicts if v.gate == "freshness" and v.status == "warned" and v.checked_at > due)
+    verdicts = (
+        v for v in status.verdicts if v.metrics.get("total_lag_p95_seconds", 0) > minutes * 60 and v.checked_at > due
+    )
     return next((f"The last release missed a target: {verdict.summary}" for verdict in verdicts), None)
 
 

@@ -7,6 +7,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from knowledge_pipeline.model.records import Registration
+from knowledge_pipeline.sources.inbox import forget
 from knowledge_pipeline.store.catalog import blob_key
 from knowledge_pipeline.store.table import Partition, Table, among
 from knowledge_pipeline.workers.run import Run
@@ -72,6 +73,7 @@ def _leave_stubs(run: Run, tenant: str, rows: list[Registration]) -> None:
             for row in rows
             if row.source == source
         ]
+        forget(run.store, source, [row for row in rows if row.source == source])
         registry = run.store.versions[tenant, source]
         before = registry.head()
         registry.append(stubs)

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from knowledge_pipeline.model.releases import Offender, Verdict
 from knowledge_pipeline.operations.publish import obstacles, rollback_hold
+from knowledge_pipeline.sources.inbox import set_aside
+from knowledge_pipeline.stages.identify.rules import rules_without_match
 from knowledge_pipeline.stages.index.stage import candidate
 from knowledge_pipeline.store.registry import AT_SOURCE, QUARANTINED, Registry
 from knowledge_pipeline.workers.run import Run
@@ -28,6 +30,8 @@ class SourceStatus(Struct, frozen=True):
     problem: str | None
     last_change: datetime | None
     excluded: dict[str, int]  # by reason
+    unmatched_rules: list[str]
+    set_aside: list[str]  # events that could not be applied
 
 
 class CollectionStatus(Struct, frozen=True, kw_only=True):
@@ -115,4 +119,6 @@ def _source_status(run: Run, source: str) -> SourceStatus:
     mark = run.store.mark(run.settings.tenant_of(source), "capture", source)
     snapshots = run.store.snapshots[run.store.place_of(source)].latest().filter(state="excluded")
     excluded = dict(snapshots.group_by("reason").len().sort("len", "reason", descending=[True, False]).collect().rows())
-    return SourceStatus(mark.problem if mark else None, mark.at if mark else None, excluded)
+    events = [f"{event.file}, line {event.line}: {event.reason}" for event in set_aside(run.store, source)]
+    unmatched = rules_without_match(run, source) if mark and not mark.problem else []
+    return SourceStatus(mark.problem if mark else None, mark.at if mark else None, excluded, unmatched, events)

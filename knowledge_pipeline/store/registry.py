@@ -25,6 +25,7 @@ class Registry:
         self._store, self._collection, self.cursor = store, collection, cursor
         self._tenant = store.settings.collections[collection].tenant
         self.decisions: list[Decision] = store.decisions[collection].current(until=cursor.decisions)
+        self._approved = {d.subject for d in self.decisions if d.kind == "approve" and not d.lifted}
         self.revocations = Revocations(self.decisions)
         # Pairs of source objects, the newer first, as people have ordered them.
         self.supersessions = [
@@ -110,8 +111,12 @@ class Registry:
         turns = self.objects(pl.col("turns").list.len() > 0).select(pl.col("turns").explode()).collect().to_series()
         return min((turn for turn in turns if turn > self.cursor.at), default=None)
 
+    def quarantine(self) -> dict[str, Registration]:
+        """The quarantined objects, by finding."""
+        return {row.quarantine_finding: row for row in self.read(QUARANTINED)}
+
     def approved(self, finding: str) -> bool:
-        return any(d.kind == "approve" and d.subject == finding and not d.lifted for d in self.decisions)
+        return finding in self._approved
 
 
 def servable(rows: Iterable[Registration]) -> list[Entry]:

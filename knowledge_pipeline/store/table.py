@@ -94,6 +94,7 @@ class Table(Generic[R]):
         return pl.scan_parquet(
             [f"{self.uri}/{path}" for path in paths],
             schema={name: dtype for name, dtype in self.schema.items() if name not in self.partition_by},
+            missing_columns="insert",  # a release may add a column that can be null, with no migration
             hive_partitioning=False,
             glob=False,
             storage_options=self._objects.storage_options,
@@ -114,6 +115,7 @@ class Table(Generic[R]):
                             self._delta,
                             frame.select(self.schema.names()),
                             mode="append",
+                            schema_mode="merge",
                             writer_properties=_WRITER,
                             commit_properties=CommitProperties(max_commit_retries=0),
                         )

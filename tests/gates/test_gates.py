@@ -116,3 +116,36 @@ def test_publish_demands_a_verdict_from_every_gate(synced):
         publish(run, "main")
     assert run.engine("main").active() == "g000001"
     assert synced.sync().collections["main"].generation == "g000002"
+
+
+def test_a_missed_lag_target_and_a_rule_without_files_are_reported_and_block_nothing(synced):
+    synced.configure(collection="gates.freshness_minutes = 0", source=HR_RULE)
+    synced.write("travel.md", TRAVEL + "More.")
+    summary = synced.sync()
+    assert (summary.collections["main"].published, summary.collections["main"].gates["freshness"]) == (True, "warned")
+    metrics = summary.status["main"].verdicts[-1].metrics
+    assert 0 < metrics["capture_lag_p99_seconds"] < metrics["total_lag_p95_seconds"]
+    assert (metrics["rollback_ready"], metrics["poison_events"]) == (1, 0)
+    assert summary.status["main"].sources["docs"].unmatched_rules == ["hr/**"]
+
+
+def test_a_renamed_or_deleted_gold_document_is_no_regression(synced):
+    gold = [{"query": "E204", "relevant": ["manuals/alarms.md"]}, {"query": "receipts", "relevant": ["travel.md"]}]
+    (synced.root / "gold.jsonl").write_text("\r\n\r\n".join(map(json.dumps, gold)), encoding="utf-8-sig")
+    synced.configure(collection='gold = "gold.jsonl"')
+    synced.move("manuals", "guides")
+    synced.remove("travel.md")
+    assert synced.sync().collections["main"].gates["retrieval"] == "passed"
+    report = synced.kp_json("eval")
+    assert (report["scores"]["ndcg"], [query["relevant"] for query in report["queries"]]) == (1, [["guides/alarms.md"]])
+
+
+def test_retry_parses_a_quarantined_file_again(synced):
+    synced.write("broken.txt", bytes(range(256)) * 8)
+    synced.sync()
+    assert synced.kp_json("retry", "--cause", "no such cause")["retried"] == []
+    assert synced.kp_json("retry", "--cause", "utf-8", "--reason", "new codec")["retried"] == ["broken.txt"]
+    synced.sync()
+    store = synced.run().store
+    assert [failure.attempts for failure in store.quarantine["default"].current()] == [2]
+    assert [(d.reason, bool(d.decided_by)) for d in store.decisions["main"].current()] == [("new codec", True)]

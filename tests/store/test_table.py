@@ -57,3 +57,15 @@ def test_a_newer_store_is_refused_untouched(project):
     with pytest.raises(UsageError, match="format 99"):
         project.sync()
     assert [file.name for file in store.iterdir()] == ["store.json"]
+
+
+def test_a_later_release_may_add_a_column(tmp_path):
+    class Later(Embedding, frozen=True, kw_only=True):
+        note: str | None = None
+
+    table(tmp_path)["a"].append(rows(1))
+    later = Table(LocalObjects(tmp_path), "t", Later, partition_by=("tenant",), key=("input_digest",))
+    later["a"].append([Later(input_digest="2", vector=b"v", note="new")])
+    assert [row.note for row in later["a"].current()] == [None, "new"]
+    later.compact(force=True)
+    assert [row.note for row in later["a"].current()] == [None, "new"]

@@ -83,10 +83,16 @@ def _work(run: Run, collection: str, window: Window) -> Done:
         wanted[document_id] = restricted(held[document_id], rows, registry.revocations, run.now)
     updates = {key: entry for key, entry in wanted.items() if entry != held.get(key)}
     nothing_yet = not active and not any(sources.values())
-    if nothing_yet or (same_contracts and not updates and not afresh):
+    same_rows = same_contracts and not updates and not afresh
+    if nothing_yet or (active and same_rows and _same_quarantine(run, collection, active, registry)):
         return Done(due_at=registry.next_turn())
     draft = Draft("content", active, updates, contracts, registry.cursor, registry.cursor, afresh=afresh)
     return Done(1, registry.next_turn(), build_generation(run, collection, draft).generation)
+
+
+def _same_quarantine(run: Run, collection: str, active: Generation, registry: Registry) -> bool:
+    """What a generation lacks is judged too, so a change in that makes a candidate even with the same rows."""
+    return Registry(run.store, collection, active.manifest.content).quarantine().keys() == registry.quarantine().keys()
 
 
 def _is_intact(run: Run, collection: str, active: Generation) -> bool:

@@ -1,0 +1,117 @@
+from datetime import timedelta
+from io import BytesIO
+
+import polars as pl
+import pytest
+
+from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.errors import ReleaseRefused
+from knowledge_pipeline.operations import purge as purges
+from knowledge_pipeline.operations.maintenance import maintain
+from knowledge_pipeline.operations.rollback import rollback
+from knowledge_pipeline.search.history import History
+from tests.project import MODES, TRAVEL, changes
+
+MARKER = "praseodymium"
+SECRET = f"# About {MARKER}\n\nThe {MARKER} formula is kept in the safe.\n"
+
+
+def purge(project, name):
+    purges.purge(project.run(), "main", purges.purgeable(project.run(), "main", name))
+
+
+def holders(project):
+    """The files of the store, and of the local state, that hold the marker once they are decoded."""
+    objects, found = project.run().store.objects, []
+    files = {key: objects.read(key) for key in objects.keys("") if not key.startswith("locks")}
+    files |= {str(file): file.read_bytes() for file in (project.root / ".knowledge").rglob("*") if file.is_file()}
+    for name, data in files.items():
+        if name.endswith((".parquet", ".filters")):
+            frame = (pl.read_parquet if name.endswith(".parquet") else pl.read_ipc)(BytesIO(data))
+            data = repr(frame.to_dicts()).encode()
+        if MARKER.encode()[:9] in data:  # a stem too
+            found.append(name)
+    return found
+
+
+def test_after_a_purge_the_marker_is_nowhere(either_engine):
+    project = either_engine
+    project.write("travel.md", TRAVEL)
+    project.write("secret.md", SECRET)
+    project.sidecar("secret.md", title=MARKER)
+    project.sync()
+    project.write("secret.md", SECRET + f"\n## More\n\nMore on {MARKER}.\n")
+    project.sync()
+    maintain(project.run(), nightly=True)  # compaction leaves replaced files behind
+    History(project.run().store, "main").view(utc_now(), frozenset(["everyone"]))
+    before = " ".join(holders(project))
+    assert all(place in before for place in ("blobs", "chunks", "canonical", "document_versions", "entries", "history"))
+
+    purge(project, "secret.md")
+    assert holders(project) == []
+    run = project.run()
+    assert run.engine("main").generations() == [run.engine("main").active()]
+    assert sum(part.count() for part in run.store.embeddings.partitions()) == 1
+
+    project.remove("secret.md.metadata.json")
+    project.move("secret.md", "moved.md")
+    assert changes(project.sync(full=True)) == {"excluded": 1}
+    rollback(project.run(), "main", "g000001")
+    assert holders(project) == []
+    assert all(project.paths(f"{MARKER} receipts", mode=mode) == {"travel.md"} for mode in MODES)
+
+
+def test_a_purged_file_that_stays_at_its_source_leaves_no_trace_in_later_scans(synced):
+    synced.write("secret.md", SECRET)
+    synced.sidecar("secret.md", title=MARKER)
+    synced.sync()
+    synced.kp("purge", "secret.md")
+    assert changes(synced.sync()) == {"excluded": 1}
+    assert holders(synced) == []
+    synced.kp("purge", "secret.md", "--lift")
+    synced.sync()
+    assert synced.paths(MARKER) == {"secret.md"}
+
+
+def test_what_another_document_uses_stays(synced):
+    synced.write("copy.md", TRAVEL)
+    synced.sync()
+    purge(synced, "copy.md")
+    assert synced.sync(full=True).work == {"parsed": 0, "embedded": 0}
+    (hit,) = synced.search("receipts")
+    assert (hit.path, synced.open().cite(hit.citation).text) == ("travel.md", hit.text)
+
+
+def test_a_purge_that_dies_is_finished_by_the_next_sync(synced, monkeypatch):
+    synced.write("secret.md", SECRET)
+    synced.sync()
+    with monkeypatch.context() as patch:
+        patch.setattr("knowledge_pipeline.operations.erasure._leave_stubs", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            purge(synced, "secret.md")
+    assert not synced.search(MARKER)
+    synced.sync()
+    assert holders(synced) == []
+
+
+def test_retention_purges_old_tombstones_but_not_under_legal_hold(synced):
+    synced.write("secret.md", SECRET)
+    synced.sync()
+    document_id = synced.document_id("secret.md")
+    purges.legal_hold(synced.run(), "main", "secret.md")
+    with pytest.raises(ReleaseRefused, match="legal hold"):
+        purge(synced, "secret.md")
+    synced.remove("secret.md")
+    synced.sync()
+    maintain(synced.run(now=utc_now() + timedelta(days=31)), nightly=True)
+    assert holders(synced)
+
+    purges.legal_hold(synced.run(), "main", "secret.md", lift=True)
+    maintain(synced.run(now=utc_now() + timedelta(days=29)), nightly=True)
+    assert holders(synced)
+    maintain(synced.run(now=utc_now() + timedelta(days=31)), nightly=True)
+    assert holders(synced) == []
+
+    synced.write("secret.md", SECRET)
+    assert changes(synced.sync()) == {"added": 1}
+    assert synced.search(MARKER)[0].document_id == document_id

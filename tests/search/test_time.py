@@ -1,0 +1,80 @@
+"""What is in force now, and what was in force then."""
+
+from datetime import UTC, datetime, timedelta
+
+from knowledge_pipeline.model.clock import utc_now
+from tests.project import MODES, TRAVEL
+
+GARBLED = "\ufffd\ufffd\ufffd r\ufffdport " * 9
+
+
+def texts(project, query, *principals, **options):
+    return [hit.text for hit in project.search(query, *principals, **options)]
+
+
+def test_as_of_finds_what_was_in_force_then_under_todays_access(either_engine):
+    project = either_engine
+    project.write("keep.md", "Something else.")
+    for revision, start, dose in (("7", "2025-01-01", "five"), ("8", "2026-01-01", "nine")):
+        project.write(f"sop{revision}.md", f"The dose is {dose} litres.")
+        project.sidecar(f"sop{revision}.md", id="SOP", revision=revision, valid_from=start)
+    project.write("travel.md", TRAVEL)
+    project.sync()
+    between = utc_now()
+    project.write("travel.md", TRAVEL.replace("thirty", "sixty"))
+    project.sync()
+
+    assert texts(project, "dose") == ["The dose is nine litres."]
+    assert texts(project, "dose", as_of=datetime(2024, 6, 1, tzinfo=UTC)) == []
+    for mode in MODES:
+        assert texts(project, "dose", mode=mode, as_of=datetime(2025, 6, 1, tzinfo=UTC)) == ["The dose is five litres."]
+    assert "thirty" in texts(project, "receipts", as_of=between)[0]
+    assert "sixty" in texts(project, "receipts", as_of=utc_now())[0]
+
+    project.sidecar("travel.md", allow=["group:finance"])
+    project.remove("sop7.md")
+    project.configure(more="[chunking]\nmax_tokens = 100")
+    project.sync()
+    assert texts(project, "receipts", as_of=between) == []
+    assert "thirty" in texts(project, "receipts", "group:finance", as_of=between)[0]
+    assert texts(project, "dose", as_of=datetime(2025, 6, 1, tzinfo=UTC)) == []
+
+
+def test_a_future_version_takes_over_when_its_date_comes(synced):
+    tomorrow = utc_now() + timedelta(days=1)
+    synced.write("travel.md", TRAVEL.replace("thirty", "sixty"))
+    synced.sidecar("travel.md", valid_from=tomorrow.isoformat())
+    synced.sync()
+    assert "thirty" in texts(synced, "receipts")[0]
+    assert synced.sync(now=tomorrow).work == {"parsed": 0, "embedded": 0}
+    assert "sixty" in texts(synced, "receipts")[0]
+
+
+def test_an_expired_document_leaves_while_releases_are_blocked(synced, monkeypatch):
+    tomorrow = utc_now() + timedelta(days=1)
+    synced.sidecar("travel.md", valid_to=tomorrow.isoformat())
+    synced.write("scan.txt", GARBLED)
+    assert synced.sync().status["main"].blocked
+    assert synced.search("receipts")
+
+    monkeypatch.setattr("knowledge_pipeline.search.knowledge_base.utc_now", lambda: tomorrow + timedelta(seconds=1))
+    assert not synced.search("receipts")
+    monkeypatch.setattr("knowledge_pipeline.operations.publish.utc_now", lambda: tomorrow)
+    assert synced.sync(now=tomorrow).status["main"].blocked
+    assert {row.path for row in synced.rows()} == {"manuals/alarms.md"}
+
+
+def test_a_class_can_withdraw_a_stale_version_and_a_critical_one_blocks(synced):
+    classes = "classes.safety = { critical = true, withdraw_stale_after_hours = 2 }"
+    synced.configure(collection=classes, source='[[sources.docs.rules]]\nmatch = "manuals"\nclass = "safety"')
+    synced.sync()
+    synced.write("manuals/alarms.md", bytes(range(256)) * 8)
+    status = synced.sync().status["main"]
+    assert "critical" in status.blocked[0].reason
+    assert status.verdicts[0].metrics["quarantined/safety"] == 1
+    assert synced.search("valve")[0].stale_since
+
+    synced.approve("manuals/**", kinds=["quarantine"])
+    assert synced.sync().collections["main"].published
+    synced.sync(now=utc_now() + timedelta(hours=3))
+    assert {row.path for row in synced.rows()} == {"travel.md"}
