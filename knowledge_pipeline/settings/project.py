@@ -17,7 +17,7 @@ from knowledge_pipeline.model.text import decode, normalize
 from knowledge_pipeline.settings.automation import AutomationSettings
 from knowledge_pipeline.settings.collections import CollectionSettings
 from knowledge_pipeline.settings.encoder import ChunkSettings, EncoderSettings
-from knowledge_pipeline.settings.opensearch import OpenSearchSettings
+from knowledge_pipeline.settings.opensearch import OpenSearchSettings, check_address
 from knowledge_pipeline.settings.parsing import ParseSettings
 from knowledge_pipeline.settings.releases import AlertSettings, ReleaseSettings, RetentionSettings
 from knowledge_pipeline.settings.server import ServerSettings
@@ -118,6 +118,8 @@ def _check_values(settings: Settings) -> None:
         raise ValueError(f"unknown timezone {settings.timezone!r}. Use an IANA name such as 'Asia/Seoul'.") from None
     if settings.index != "embedded" and not settings.index.startswith(("http://", "https://")):
         raise ValueError('`index` is "embedded" or the http(s) address of OpenSearch.')
+    if settings.index != "embedded":
+        check_address(settings.index)
     for name, source in settings.sources.items():
         if source.collection not in settings.collections:
             hint = suggest(source.collection, settings.collections)

@@ -1,9 +1,11 @@
 """One append-only Delta table. Every write is a compare-and-swap against the version that was read."""
 
 import random
+import re
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 import polars as pl
@@ -50,6 +52,7 @@ class Table(Generic[R]):
         self.schema = pl.Schema({**dict.fromkeys(partition_by, pl.String()), **schema_of(record)})
         self._objects = objects
         self._delta: DeltaTable | None = None
+        self._options: dict[str, str] | None = None  # what `_delta` was opened with; credentials get renewed
         self._listing: tuple[int, pl.DataFrame] | None = None
         self._guard = threading.RLock()
 
@@ -58,17 +61,29 @@ class Table(Generic[R]):
 
     def open(self) -> DeltaTable | None:
         """The newest version, or None before the first write."""
-        with self._guard:
-            if self._delta and self._logged(self._delta.version()):
+        with self._guarded():
+            options = self._objects.storage_options
+            if self._delta and options == self._options and self._logged(self._delta.version()):
                 if self._logged(self._delta.version() + 1):
                     self._delta.update_incremental()
                 return self._delta
             self._delta = self._listing = None
+            if not next(self._objects.keys(f"tables/{self.name}/_delta_log"), None):
+                return None
             try:
-                self._delta = DeltaTable(self.uri, storage_options=self._objects.storage_options)
+                self._delta, self._options = DeltaTable(self.uri, storage_options=options), options
             except TableNotFoundError:
                 return None
             return self._delta
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._guard:
+            try:
+                yield
+            except (DeltaError, OSError) as error:
+                cause = " ".join(re.sub(r"\x1b\[[0-9;]*m|↳", "", str(error)).split())
+                raise PipelineError(f"The table {self.uri} cannot be used: {cause}") from None
 
     def _logged(self, version: int) -> bool:
         return self._objects.exists(f"tables/{self.name}/_delta_log/{version:020}.json")
@@ -90,19 +105,22 @@ class Table(Generic[R]):
                 self._listing = delta.version(), pl.DataFrame(delta.get_add_actions(flatten=True))
             return self._listing[1]
 
-    def scan_files(self, paths: list[str]) -> pl.LazyFrame:
-        return pl.scan_parquet(
-            [f"{self.uri}/{path}" for path in paths],
-            schema={name: dtype for name, dtype in self.schema.items() if name not in self.partition_by},
-            missing_columns="insert",  # a release may add a column that can be null, with no migration
-            hive_partitioning=False,
-            glob=False,
-            storage_options=self._objects.storage_options,
+    def scan_files(self, sizes: Mapping[str, int]) -> pl.LazyFrame:
+        return pl.concat(
+            pl.scan_parquet(
+                group,
+                schema={name: dtype for name, dtype in self.schema.items() if name not in self.partition_by},
+                missing_columns="insert",  # a release may add a column that can be null, with no migration
+                hive_partitioning=False,
+                glob=False,
+                storage_options=self._objects.storage_options,
+            )
+            for group in self._objects.scannable({f"tables/{self.name}/{path}": size for path, size in sizes.items()})
         )
 
     def commit(self, produce: Callable[[], pl.DataFrame]) -> pl.DataFrame:
         """Appends what `produce` returns. If anyone commits in between, `produce` runs again on the newer table."""
-        with self._guard:
+        with self._guarded():
             for attempt in range(_COMMIT_ATTEMPTS):
                 version = (self.open() or self._create()).version()
                 frame = produce().with_columns(seq=pl.lit(version + 1, pl.Int64))
@@ -130,7 +148,7 @@ class Table(Generic[R]):
         small = len(files.filter(pl.col("size_bytes") < _SMALL_FILE_BYTES // 2)) if len(files) else 0
         if small - len(self.partitions()) < (1 if force else _COMPACT_AT_FILES):
             return
-        with self._guard:
+        with self._guarded():
             assert self._delta
             try:
                 self._delta.optimize.compact(target_size=_SMALL_FILE_BYTES, writer_properties=_WRITER)
@@ -140,7 +158,7 @@ class Table(Generic[R]):
 
     def erase(self, predicate: str) -> None:
         """Deletes rows, and at once every file that ever held them. No other writer may be at work."""
-        with self._guard:
+        with self._guarded():
             if delta := self.open():
                 delta.delete(predicate, writer_properties=_WRITER)
                 delta.vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False, full=True)
@@ -187,10 +205,10 @@ class Partition(Generic[R]):
 
     def scan(self, after: int = 0, until: int | None = None) -> pl.LazyFrame:
         files = self._files()
-        paths = files.filter(pl.col("max.seq") > after)["path"].to_list() if len(files) else []
-        if not paths:
+        sizes = dict(files.filter(pl.col("max.seq") > after).select("path", "size_bytes").rows()) if len(files) else {}
+        if not sizes:
             return pl.LazyFrame(schema=self.table.schema)
-        rows = self.table.scan_files(paths).with_columns(**self._literals)
+        rows = self.table.scan_files(sizes).with_columns(**self._literals)
         rows = rows.filter(pl.col("seq") > after) if after else rows
         return rows if until is None else rows.filter(pl.col("seq") <= until)
 
