@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knowledge_pipeline.stages.relate.shingles import Text
+from knowledge_pipeline.stages.relate.shingles import SHORT_AT_END, Text
 
 _LARGEST_GAP = 40_000  # tokens on one side times tokens on the other; a larger gap counts as one change
 
@@ -22,21 +22,24 @@ class Change(NamedTuple):
 def changes(a: Text, b: Text) -> Iterator[Change]:
     """In reading order. A passage that moved shows as taken out here and put in there."""
     points = np.array([(-1, -1), *_fixed_points(a, b), (len(a.tokens), len(b.tokens))])
-    for at in np.flatnonzero((np.diff(points, axis=0) > 1).any(axis=1)):
-        (i, j), (k, m) = points[at : at + 2].tolist()
-        for change in _within(a.tokens, b.tokens, i + 1, k, j + 1, m):
-            if change.a and change.b:
-                yield change
-            else:
-                back = _to_sentence_start(a, change.a) if change.a else _to_sentence_start(b, change.b)
-                yield Change(*(range(max(side.start - back, 0), max(side.stop - back, 0)) for side in change))
+    gaps = (points[at : at + 2].tolist() for at in np.flatnonzero((np.diff(points, axis=0) > 1).any(axis=1)))
+    found = [change for (i, j), (k, m) in gaps for change in _within(a.tokens, b.tokens, i + 1, k, j + 1, m)]
+    reached = 0
+    for number, change in enumerate(found, 1):
+        if not (change.a and change.b):
+            following = found[number].a.start if number < len(found) else len(a.tokens)
+            room = change.a.start - reached, following - change.a.stop
+            shift = _to_whole_sentences(a, change.a, *room) if change.a else _to_whole_sentences(b, change.b, *room)
+            change = Change(*(range(side.start + shift, side.stop + shift) for side in change))
+        reached = change.a.stop
+        yield change
 
 
 def _fixed_points(a: Text, b: Text) -> list[tuple[int, int]]:
     """The positions of shingles that each text has once, as many as keep their order in both."""
     once = []
     for text in (a, b):
-        values, first, counts = np.unique(text.shingles, return_index=True, return_counts=True)
+        values, first, counts = np.unique(text.shingles[:-SHORT_AT_END], return_index=True, return_counts=True)
         once.append((values[counts == 1], first[counts == 1]))
     _, in_a, in_b = np.intersect1d(once[0][0], once[1][0], assume_unique=True, return_indices=True)
     points = sorted(zip(once[0][1][in_a].tolist(), once[1][1][in_b].tolist(), strict=True))
@@ -69,11 +72,13 @@ def _within(a: list[str], b: list[str], i: int, k: int, j: int, m: int) -> Itera
             yield Change(range(i + i1, i + i2), range(j + j1, j + j2))
 
 
-def _to_sentence_start(text: Text, added: range) -> int:
-    """A sentence that is added before one with the same first words is found that many tokens late."""
-    start, stop = added.start, added.stop
-    while not (text.starts_sentence(start) and text.starts_sentence(stop)):
-        if start == 0 or text.tokens[start - 1] != text.tokens[stop - 1]:
-            return 0
-        start, stop = start - 1, stop - 1
-    return added.start - start
+def _to_whole_sentences(text: Text, added: range, room_before: int, room_after: int) -> int:
+    """An added sentence that begins or ends like its neighbour is found some tokens off. This is the way back."""
+    for step, room, edge in ((-1, room_before, -1), (1, room_after, 0)):
+        for shift in range(0, step * (room + 1), step):
+            start, stop = added.start + shift, added.stop + shift
+            if text.starts_sentence(start) and text.starts_sentence(stop):
+                return shift
+            if abs(shift) == room or text.tokens[start + edge] != text.tokens[stop + edge]:
+                break
+    return 0

@@ -9,7 +9,7 @@ from knowledge_pipeline.model.relations import TextDifference
 from knowledge_pipeline.stages.relate import vocabulary
 from knowledge_pipeline.stages.relate.alignment import Change, changes
 from knowledge_pipeline.stages.relate.shingles import Text
-from knowledge_pipeline.stages.relate.vocabulary import CODE, FILLERS, NEGATION, NEGATIVE_PREFIXES, NUMBER
+from knowledge_pipeline.stages.relate.vocabulary import CODE, FILLERS, NEGATION, NEGATIVE_PREFIXES, NUMBER, PARTICLES
 
 _CONTEXT = 4  # tokens on each side, by which a changed syllable is seen as part of its word
 _LONGEST_SENTENCE = 80
@@ -102,7 +102,7 @@ def _marks(pattern: re.Pattern[str], text: Text, sides: Sequence[range]) -> list
 
 def _is_unit(text: Text, side: range, old: list[str], new: list[str]) -> bool:
     """30 days against 30 weeks, 5 mW against 5 MW, or 10mg against 10ml."""
-    if not (old and new) or old[0] in FILLERS or old[0] == new[0]:
+    if not (old and new) or old[0] in FILLERS | PARTICLES or old[0] == new[0]:
         return False
     if old[0][0].isdigit() and new[0][0].isdigit():
         return True
@@ -111,15 +111,19 @@ def _is_unit(text: Text, side: range, old: list[str], new: list[str]) -> bool:
 
 def _is_prefixed(old: list[str], new: list[str]) -> bool:
     """Safe against unsafe, enabled against disabled, or 승인 against 미승인."""
-    short, long = sorted(("".join(old).lower(), "".join(new).lower()), key=len)
+    short, long = sorted((_content(old), _content(new)), key=len)
     if not short and long.isascii():
         return False  # "in" is a word as well
     return any(long in (prefix + short, prefix + short.removeprefix("en")) for prefix in NEGATIVE_PREFIXES)
 
 
+def _content(tokens: list[str]) -> str:
+    """Without case, spacing, hyphens and fillers."""
+    return "".join(token for token in tokens if token not in FILLERS).lower().replace("-", "").replace("’", "'")
+
+
 def _is_slight(old: list[str], new: list[str]) -> bool:
-    a, b = ("".join(t for t in map(str.lower, side) if t not in FILLERS).replace("-", "") for side in (old, new))
-    a, b = a.replace("’", "'"), b.replace("’", "'")
+    a, b = _content(old), _content(new)
     return a == b or (len(old) == len(new) == 1 and new[0].islower() and _is_misspelling(a, b))
 
 

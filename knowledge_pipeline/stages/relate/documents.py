@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from knowledge_pipeline.model.force import UnclearOrder, in_force
+from knowledge_pipeline.model.force import UnclearOrder, has_ended, has_started, in_force
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.relations import TermsDifference
 from knowledge_pipeline.model.releases import Entry
@@ -25,8 +25,7 @@ Terms = tuple[tuple[TermsDifference, object], ...]
 class Document(NamedTuple):
     """All that a relation depends on, which the path is not. The one that sorts first counts as the original."""
 
-    precedence: int
-    recorded_at: datetime
+    precedence: tuple[bool, int, datetime, datetime]
     id: str
     text: str
     raw_digest: str
@@ -91,7 +90,7 @@ class Documents:
             ("owner", metadata.owner),
             ("class", metadata.business_class),
         )
-        precedence = -self.run.settings.sources[entry.source].authority
-        return Document(
-            precedence, version.recorded_at, entry.document_id, version.text_digest, version.raw_digest, terms
-        )
+        now, authority = self._registry.cursor.at, self.run.settings.sources[entry.source].authority
+        dormant = has_ended(version, now) or not has_started(version, now)
+        precedence = dormant, -authority, version.recorded_at, version.modified_at
+        return Document(precedence, entry.document_id, version.text_digest, version.raw_digest, terms)

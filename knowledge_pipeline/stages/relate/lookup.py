@@ -1,6 +1,6 @@
 """Finds the texts that share keys with a text. The work for one text has a bound, however many are like it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,6 @@ import polars as pl
 
 from knowledge_pipeline.stages.relate.shingles import Hashes
 
-_CROWD = 24  # a key that more texts hold is boilerplate, and leads to only two of them
 _SIEVE = np.uint32((1 << 20) - 1)
 
 
@@ -17,15 +16,19 @@ class Neighbour(NamedTuple):
     shared: int  # keys, at the least
 
 
-class Signatures:
-    """The signatures of one method, in the order of their digests."""
+Neighbours = tuple[str, list[Neighbour]]
 
-    def __init__(self, rows: pl.DataFrame) -> None:
+
+class Signatures:
+    """The signatures of one method. A key that more than `crowd` texts hold is boilerplate, and leads to only two."""
+
+    def __init__(self, rows: pl.DataFrame, crowd: int) -> None:
+        self._crowd = crowd
         rows = rows.unique("text_digest").sort("text_digest")
-        self._digests: list[str] = rows["text_digest"].to_list()
+        self.digests: list[str] = rows["text_digest"].to_list()
         self._keys: list[bytes] = rows["keys"].to_list()
-        self._sketches = rows["sketch"]
-        self._position = dict(zip(self._digests, range(len(rows)), strict=True))
+        self._sketches: list[bytes] = rows["sketch"].to_list()
+        self._position = dict(zip(self.digests, range(len(rows)), strict=True))
 
     def __contains__(self, digest: str) -> bool:
         return digest in self._position
@@ -34,17 +37,18 @@ class Signatures:
         return np.frombuffer(self._keys[self._position[digest]], "<u4")
 
     def sketch(self, digest: str) -> bytes:
-        return bytes(self._sketches[self._position[digest]])
+        return self._sketches[self._position[digest]]
 
-    def neighbours(self, digests: Iterable[str], asking: "Signatures | None" = None) -> dict[str, list[Neighbour]]:
+    def neighbours(self, digests: Iterable[str], asking: "Signatures | None" = None) -> Iterator[Neighbours]:
         """For each text, those here that share keys with it, rare keys counting most. `asking` holds its signature."""
         asked = {digest: (asking or self).keys(digest) for digest in digests}
         if not (asked and self._keys):
-            return {digest: [] for digest in asked}
+            return
         keys, holders = self._postings(np.concatenate(list(asked.values())))
         postings = keys.astype(np.uint64) << np.uint64(32) | holders
         postings.sort()
-        return {digest: self._ranked(digest, own, postings) for digest, own in asked.items()}
+        for digest, own in asked.items():
+            yield digest, self._ranked(digest, own, postings)
 
     def _postings(self, wanted: Hashes) -> tuple[Hashes, Hashes]:
         """Only what passes a sieve of the wanted keys is sorted, so a small change sorts next to nothing."""
@@ -56,11 +60,11 @@ class Signatures:
         return keys[at], np.searchsorted(ends, at, "right").astype(np.uint32)
 
     def _ranked(self, digest: str, keys: Hashes, postings: "np.typing.NDArray[np.uint64]") -> list[Neighbour]:
-        own = self._position.get(digest, int(digest[:8], 16) % len(self._digests))
+        own = self._position.get(digest, int(digest[:8], 16) % len(self.digests))
         base = keys.astype(np.uint64) << np.uint64(32)
         starts = np.searchsorted(postings, base)
         sizes = np.searchsorted(postings, base | np.uint64(0xFFFFFFFF), "right") - starts
-        crowded = sizes > _CROWD
+        crowded = sizes > self._crowd
         # In a crowd each text takes those that stand next after it, which links the crowd without making a hub.
         first = np.where(crowded, np.searchsorted(postings, base | np.uint64(own), "right") - starts, 0)
         taken = np.where(crowded, 2, sizes)
@@ -70,4 +74,4 @@ class Signatures:
         found, which, shared = np.unique(holders, return_inverse=True, return_counts=True)
         order = np.argsort(-np.bincount(which, 1 / sizes[key]), kind="stable")
         ranked = zip(found[order].tolist(), shared[order].tolist(), strict=True)
-        return [Neighbour(self._digests[at], count) for at, count in ranked if self._digests[at] != digest]
+        return [Neighbour(self.digests[at], count) for at, count in ranked if self.digests[at] != digest]

@@ -19,6 +19,7 @@ _PART_AT_MOST = 0.7  # of the whole's length; a longer one is a version of it
 _SHORTEST_PART = 20  # shingles
 _ESTIMATE_MARGIN = 0.2  # how far below its threshold a signature's estimate may lie
 _CONSIDERED, _COMPARED = 12, 4  # candidates for one text, besides its own excerpts
+_CROWD = 24
 _PAIRS_IN_MEMORY = 500
 
 
@@ -27,11 +28,11 @@ class Overlaps:
         self._documents = documents
         self._texts: dict[str, Text] = {}
         self._seen: set[frozenset[str]] = set()
-        self._signatures = Signatures(signed(documents, shingles.METHOD, self._sign)[0])
+        self._signatures = Signatures(signed(documents, shingles.METHOD, self._sign)[0], _CROWD)
 
     def of(self, digests: Set[str]) -> Iterator[Match]:
         neighbours = self._signatures.neighbours(digest for digest in sorted(digests) if digest in self._signatures)
-        pairs = {frozenset((a, b)) for a, found in neighbours.items() for b in self._candidates(a, found)} - self._seen
+        pairs = {frozenset((a, b)) for a, found in neighbours for b in self._candidates(a, found)} - self._seen
         self._seen |= pairs
         waiting = iter(sorted(map(sorted, pairs)))
         while batch := list(islice(waiting, _PAIRS_IN_MEMORY)):

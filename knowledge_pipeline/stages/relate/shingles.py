@@ -14,9 +14,10 @@ from knowledge_pipeline.model.relations import Signature
 
 Hashes: TypeAlias = npt.NDArray[np.uint32]
 
-METHOD = "shingles-1"  # raise it when tokens, shingles or keys change
+METHOD = "shingles-2"  # raise it when tokens, shingles or keys change
 BANDS, _BAND_ROWS = 24, 3  # texts with a resemblance of 0.6 share a band 997 times in 1,000
 _WORDS, _SYLLABLES = 3, 5
+SHORT_AT_END = _SYLLABLES - 1  # the last shingles of a text may run past its end
 _ANCHOR_WINDOW = 12
 _MINHASH_BATCH = 8192
 
@@ -24,9 +25,9 @@ _MINHASH_BATCH = 8192
 _SYLLABLE = "가-힣\u3040-\u30ff\u4e00-\u9fff"
 _LETTER = f"[^\\W{_SYLLABLE}]"
 # Case, signs and the marks inside a token stay: AB-01 is not AB01, 0.10 is not 010, and -5 is not 5.
-_TOKEN = re.compile(
-    f"(?:(?<!\\w)[-−+.](?=\\d))?{_LETTER}+(?:(?:[-./:'’]|,(?=\\d)){_LETTER}+)*|[{_SYLLABLE}<>≤≥=≠±%$€£¥₩°℃℉]"
-)
+_WORD = f"(?:(?<!\\w)[-−+.](?=\\d))?{_LETTER}+(?:(?:[-./:'’]|,(?=\\d)){_LETTER}+)*"
+_SIGN = r"!=|[<>=+%$]|(?<=\w)#|(?<=\d )[-*/](?= \d)|[^\w\s\x00-\x7f«·»\u2010-\u2027\u3000-\u303f]"
+_TOKEN = re.compile(f"{_WORD}|[{_SYLLABLE}]|{_SIGN}")
 _SENTENCE_END = re.compile(r"[.!?。]\W*\s|\n")
 
 
