@@ -34,7 +34,7 @@ class Index(Protocol):
         """Up to `limit` rows that pass the filter and stand at one of these places in their document, in any order."""
 
     def keyword(self, query: str, filter: Filter, k: int) -> list[Scored]:
-        """The best `k` by BM25. The query is plain text, never syntax."""
+        """The best `k` by Lucene's BM25 over `terms.query_terms`, with their weights. A query is never syntax."""
 
     def vector(self, query: Vectors, filter: Filter, k: int) -> list[Scored]:
         """The nearest `k`, scored by cosine."""

@@ -1,16 +1,19 @@
-"""From a checked request to hits: rank, fold copies, share the places among documents, and add neighbours."""
+"""From a checked request to hits: rank, fold copies, rerank, share the places among documents, and add neighbours."""
 
 from collections.abc import Callable
 from typing import NamedTuple, get_args
 
 from knowledge_pipeline.encoder.base import Encoder
-from knowledge_pipeline.engines.base import Index
+from knowledge_pipeline.encoder.reranker import reranker_named
+from knowledge_pipeline.engines.base import Index, Scored
 from knowledge_pipeline.model.errors import UsageError, suggest
 from knowledge_pipeline.model.rows import Filter, Row, Terms
 from knowledge_pipeline.model.text import normalize
 from knowledge_pipeline.search.copies import MAX_LOOKUP, fold, with_copies
+from knowledge_pipeline.search.fusion import ordered
 from knowledge_pipeline.search.hits import Hit
-from knowledge_pipeline.search.ranking import Mode, rank
+from knowledge_pipeline.search.ranking import Mode, candidates, share_of, spread
+from knowledge_pipeline.search.synonyms import SynonymFile
 from knowledge_pipeline.settings import Settings
 
 MAX_HITS = 1000
@@ -43,14 +46,32 @@ class Answerer:
     """Answers by the settings of one collection."""
 
     def __init__(self, settings: Settings, collection: str) -> None:
+        self._settings, self._options = settings, settings.collections[collection].search
         self._authority = {name: source.authority for name, source in settings.sources.items()}
+        self._synonyms = SynonymFile(settings.resolve(self._options.synonyms)) if self._options.synonyms else None
 
     def answer(self, index: Index, encoder: Callable[[], Encoder], request: Request, filter: Filter) -> list[Hit]:
         """Every row that it reads passes `filter`."""
-        best = fold(rank(index, encoder, request.query, filter, request.mode, request.k), self._authority)
+        options, query, k = self._options, request.query, request.k
+        if request.rerank and not options.reranker:
+            raise UsageError("There is no reranker. Name one as `reranker` in the collection's search settings.")
+        reranker = None if request.rerank is False else options.reranker
+        wordings = self._synonyms.current().wordings(query) if self._synonyms else [query]
+        share, wanted = share_of(k, options.per_document), max(k, options.rerank_depth) if reranker else k
+        found_first = candidates(index, encoder, wordings, filter, request.mode, wanted, share, self._authority)
+        ranked = fold(found_first, self._authority)
+        if reranker:
+            shortlist = [hit.row for hit in spread(ranked, wanted, max(share, wanted // 3))]
+            scores = reranker_named(reranker, self._settings).scores(query, [_with_context(row) for row in shortlist])
+            ranked = ordered(list(map(Scored, shortlist, scores)))
+        best = spread(ranked, k, share)
         found = with_copies(index, filter, best, self._authority)
         around = _neighbours(index, filter, [hit.row for hit, _ in found], request.neighbours)
         return [Hit.of(hit, copies, rows) for (hit, copies), rows in zip(found, around, strict=True)]
+
+
+def _with_context(row: Row) -> str:
+    return f"{' > '.join(dict.fromkeys((row.title, *row.heading_path)))}\n{row.text}"
 
 
 def _neighbours(index: Index, filter: Filter, rows: list[Row], reach: int) -> list[list[Row]]:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 
 from msgspec import Struct
 
@@ -13,11 +13,12 @@ from knowledge_pipeline.engines.base import Index, IndexGone
 from knowledge_pipeline.engines.select import open_engine
 from knowledge_pipeline.model.access import held_by
 from knowledge_pipeline.model.clock import utc_now
-from knowledge_pipeline.model.errors import PipelineError, UsageError
+from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.search.answer import Answerer, Request
 from knowledge_pipeline.search.citations import Passage, open_citation
-from knowledge_pipeline.search.filters import FieldValues, When, listed, of_dates, of_fields, of_values
+from knowledge_pipeline.search.filters import FieldValues, When, listed, moment, of_dates, of_fields, of_values
 from knowledge_pipeline.search.guard import Overlay
+from knowledge_pipeline.search.history import History
 from knowledge_pipeline.search.hits import Citation, Results
 from knowledge_pipeline.search.ranking import Mode
 from knowledge_pipeline.settings import load_settings
@@ -41,6 +42,7 @@ class KnowledgeBase:
         self.collection = store.settings.collection(collection)
         self._engine = open_engine(store, self.collection)
         self._answerer = Answerer(store.settings, self.collection)
+        self._history = History(store, self.collection)
         self._view: _View | None = None
         self._refreshing = threading.Lock()
 
@@ -82,7 +84,9 @@ class KnowledgeBase:
             & of_dates(modified_after, modified_before, settings.timezone)
         )
         if as_of is not None:
-            raise UsageError("History search is not available yet.")
+            index, in_force = self._history.view(moment(as_of, settings.timezone), held)
+            encoder = partial(encoder_for, index.meta.contracts.model, settings)
+            return Results(self._active(), self._answerer.answer(index, encoder, request, in_force & asked))
         while True:
             generation = self._active()
             try:

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from knowledge_pipeline.engines import terms
 from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.engines.embedded import keywords
 from knowledge_pipeline.engines.embedded.index import SEAL, EmbeddedIndex, Seal
@@ -20,7 +21,7 @@ _MAX_SMALL_SEGMENTS = 4
 
 
 class EmbeddedEngine:
-    contract = f"embedded-1/keywords-{keywords.REVISION}"
+    contract = f"embedded-1/keywords-{keywords.REVISION}/terms-{terms.REVISION}"
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -38,11 +39,10 @@ class EmbeddedEngine:
         with FileLock(self._folder / "active.lock"):
             if self.active() != expected:
                 return False
-            with (partial := self._folder / "active.partial").open("w") as file:
-                file.write(generation)
-                file.flush()
-                os.fsync(file.fileno())
+            (partial := self._folder / "active.partial").write_text(generation)
+            _flush([partial])
             partial.replace(self._pointer)
+            _flush([self._folder])
         return True
 
     def generations(self) -> list[str]:
@@ -90,11 +90,24 @@ class EmbeddedEngine:
         np.save(folder / "dead.npy", dead)
         files = (file for file in folder.rglob("*") if file.is_file() and not file.name.startswith("."))
         sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
+        # After a power cut, a seal must not vouch for files that never reached the disk. Linked ones have.
+        _flush(file for file in (folder / name for name in sizes) if file.stat().st_nlink == 1)
+        _flush([folder / "segments", folder / "keywords"])
         (folder / SEAL).write_bytes(msgspec.json.encode(Seal(meta, tuple(segments), next_row, sizes)))
+        _flush([folder / SEAL, folder, self._folder])
 
     def drop(self, generation: str) -> None:
         (self._folder / generation / SEAL).unlink(missing_ok=True)
         shutil.rmtree(self._folder / generation, ignore_errors=True)
+
+
+def _flush(paths: Iterable[Path]) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _split_off_small_tail(segments: list[Segment]) -> tuple[list[Segment], list[Segment]]:

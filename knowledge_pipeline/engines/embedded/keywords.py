@@ -1,9 +1,7 @@
-"""BM25 over tantivy: English is stemmed, and Hangul is cut into overlapping pairs of syllables."""
+"""BM25 over tantivy."""
 
 import os
-import re
 import shutil
-import unicodedata
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from pathlib import Path
@@ -11,17 +9,12 @@ from pathlib import Path
 import tantivy
 from tantivy import FieldType, Occur, Query
 
+from knowledge_pipeline.engines.terms import query_terms, row_terms
 from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Filter, Period, Row, Terms
 
-REVISION = 2  # raise it when the schema or the analysis changes
-_CJK = re.compile("[가-힣\u3040-\u30ff\u4e00-\u9fff]+")
-_ANALYZER = (
-    tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple())
-    .filter(tantivy.Filter.remove_long(200))
-    .filter(tantivy.Filter.lowercase())
-    .filter(tantivy.Filter.stemmer("english"))
-    .build()
-)
+REVISION = 3  # raise it when the schema changes
+_ANALYZER = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace()).build()
+_TO_LUCENE = 1 / 2.2  # tantivy multiplies BM25 by k1 + 1, and Lucene does not
 
 
 def _schema() -> tantivy.Schema:
@@ -37,16 +30,6 @@ def _schema() -> tantivy.Schema:
 
 
 _SCHEMA = _schema()
-
-
-def _with_pairs(text: str) -> str:
-    """Korean attaches particles to words, so 장비 is found in 장비는 only through its parts."""
-
-    def pairs(run: re.Match[str]) -> str:
-        word = run[0]
-        return " " + " ".join(word[i : i + 2] for i in range(max(1, len(word) - 1))) + " "
-
-    return text if text.isascii() else _CJK.sub(pairs, unicodedata.normalize("NFKC", text.replace("ㆍ", " ")))
 
 
 def _microseconds(moment: datetime) -> int:
@@ -93,9 +76,7 @@ class KeywordWriter:
             document = tantivy.Document()
             document.add_integer("row", number)
             document.add_integer("ordinal", row.ordinal)
-            title = () if row.title in row.heading_path else (row.title,)
-            path = row.path.rpartition(".")[0]
-            document.add_text("words", _with_pairs("\n".join((*title, *row.heading_path, row.text, path))))
+            document.add_text("words", row_terms(row))
             for name in TERM_FIELDS:
                 value = getattr(row, name)
                 for term in (value,) if isinstance(value, str) else value or ():
@@ -127,8 +108,10 @@ class KeywordIndex:
         return [number for number, _ in self._top(query, found)]
 
     def search(self, text: str, filter: Filter, k: int) -> list[tuple[int, float]]:
-        terms = dict.fromkeys(_ANALYZER.analyze(_with_pairs(text)))
-        words = [(Occur.Should, Query.term_query(_SCHEMA, "words", term, "freq")) for term in terms]
+        words = [
+            (Occur.Should, Query.boost_query(Query.term_query(_SCHEMA, "words", term, "freq"), weight * _TO_LUCENE))
+            for term, weight in query_terms(text).items()
+        ]
         return self._top(_filtered(Query.boolean_query(words), filter), k) if words else []
 
     def lookup(self, filter: Filter, ordinals: Collection[int], limit: int) -> list[int]:

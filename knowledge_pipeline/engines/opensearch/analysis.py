@@ -1,10 +1,15 @@
-"""BM25 in OpenSearch: English is stemmed, and Hangul is cut into overlapping pairs of syllables."""
+"""BM25 in OpenSearch, over two fields.
+
+`terms` holds what `engines.terms` makes of a row, and is what we search. `words` is analysed by the server, for
+applications that query the alias with their own client.
+"""
 
 from typing import Any
 
+from knowledge_pipeline.engines import terms
 from knowledge_pipeline.model.rows import Row
 
-REVISION = 1  # raise it when anything here changes what is indexed
+REVISION = f"2.{terms.REVISION}"  # raise it when anything here changes what is indexed
 _MAX_QUERY_TERMS = 900  # the server refuses more than 1,024 clauses, filters included
 _CHAR_FILTERS = ["separators", "scripts"]
 _FILTERS = ["cjk_width", "lowercase", "cjk_bigram", "stems"]
@@ -32,6 +37,7 @@ ANALYSIS = {
 
 _INTO_WORDS = {"type": "text", "index": False, "copy_to": "words"}
 TEXT_FIELDS = {
+    "terms": {"type": "text", "analyzer": "whitespace", "index_options": "freqs"},
     "words": {"type": "text", "analyzer": "words", "search_analyzer": "query_words"},
     **dict.fromkeys(("text", "heading_path", "labels"), _INTO_WORDS),
 }
@@ -40,8 +46,9 @@ TEXT_FIELDS = {
 def derived_fields(row: Row) -> dict[str, Any]:
     """What is indexed beside the row's own fields."""
     title = () if row.title in row.heading_path else (row.title,)
-    return {"labels": [*title, row.path.rpartition(".")[0]]}
+    return {"labels": [*title, row.path.rpartition(".")[0]], "terms": terms.row_terms(row)}
 
 
 def keyword_query(text: str) -> dict[str, Any]:
-    return {"match": {"words": text}}
+    asked = [{"term": {"terms": {"value": term, "boost": weight}}} for term, weight in terms.query_terms(text).items()]
+    return {"bool": {"should": asked}} if asked else {"match_none": {}}
