@@ -9,7 +9,7 @@ from tools.conda import install
 
 
 def install_ocr_data() -> Path:
-    """Only the two data files are kept: the OCR engine itself is part of liteparse."""
+    """Only the two data files are kept: the OCR engine itself is part of tesserocr."""
     folder = ocr_cache()
     if not all(file.exists() for file in ocr_files(folder)):
         folder.mkdir(parents=True, exist_ok=True)

@@ -7,8 +7,10 @@ import numpy as np
 
 from knowledge_pipeline.gates.expectations import Columns, Expectation, validate
 from knowledge_pipeline.gates.inspection import Inspection, Judgement
+from knowledge_pipeline.gates.reading import doubts_about, ocr_confidence, page_coverage, reading_order
 from knowledge_pipeline.model.canonical import Element, span_text
 from knowledge_pipeline.model.errors import UsageError
+from knowledge_pipeline.model.parses import CanonicalDocument
 from knowledge_pipeline.model.records import Chunk
 from knowledge_pipeline.model.releases import Entry, Offender
 from knowledge_pipeline.model.text import decode, garbled_share
@@ -22,8 +24,11 @@ def structure(seen: Inspection) -> Judgement:
     suite = _built_in(seen.generation.manifest.contracts.max_tokens) + _users_own(seen)
     misread = seen.misread("vector")
     faults, checked = [*misread, *_lost_text(seen, entries)], 0
+    doubts: list[Offender] = []
     for group in by_size(entries):
-        rows = list(_rows(seen, group))
+        canonical = seen.content.canonical(group)
+        doubts += (Offender(e.path, doubt) for e in group for doubt in doubts_about(canonical[e.version.parse_key]))
+        rows = list(_rows(seen, group, canonical))
         checked += len(rows)
         if rows:  # expectations pass on an empty frame, so there is nothing to learn from one
             columns: Columns = {name: [row[name] for row in rows] for name in rows[0]}
@@ -35,6 +40,9 @@ def structure(seen: Inspection) -> Judgement:
     if faults:
         advice = "Fix or exclude the documents, or accept them with `kp approve --reason ...`."
         return Judgement("failed", "some chunks are malformed", advice, faults, metrics)
+    if doubts:
+        advice = "Compare them with their originals. A better scan, or a copy without a password, is read in full."
+        return Judgement("warned", "some documents may be read in part or out of order", advice, doubts, metrics)
     return Judgement("passed", f"{checked} new chunks meet {len(suite)} expectations", metrics=metrics)
 
 
@@ -77,8 +85,10 @@ def _users_own(seen: Inspection) -> list[tuple[str, Expectation]]:
     ]
 
 
-def _rows(seen: Inspection, entries: Sequence[Entry]) -> Iterator[dict[str, object]]:
-    chunks, canonical = seen.content.chunks(entries), seen.content.canonical(entries)
+def _rows(
+    seen: Inspection, entries: Sequence[Entry], canonical: dict[str, CanonicalDocument]
+) -> Iterator[dict[str, object]]:
+    chunks = seen.content.chunks(entries)
     digests = [chunk.input_digest for own in chunks.values() for chunk in own]
     norms = dict(
         zip(digests, np.nan_to_num(np.linalg.norm(seen.content.vectors(digests), axis=1)).tolist(), strict=True)
@@ -87,6 +97,10 @@ def _rows(seen: Inspection, entries: Sequence[Entry]) -> Iterator[dict[str, obje
         document = canonical[entry.version.parse_key]
         elements = {element.id: element for element in document.elements}
         bad_cells = {element.id: _bad_cells(element) for element in document.elements if element.cells}
+        of_document = {
+            "page_coverage": page_coverage(document.elements),
+            "reading_order": reading_order(document.elements),
+        }
         for chunk in chunks.get(entry.version.representation_id, ()):
             yield {
                 "chunk_id": chunk.chunk_id,
@@ -102,6 +116,8 @@ def _rows(seen: Inspection, entries: Sequence[Entry]) -> Iterator[dict[str, obje
                 "tokens": chunk.tokens,
                 "garbled_share": garbled_share(chunk.text),
                 "bad_cells": sum(bad_cells.get(span.element, 0) for span in chunk.spans),
+                **of_document,
+                "ocr_confidence": ocr_confidence([elements[s.element] for s in chunk.spans if s.element in elements]),
                 "vector_norm": norms[chunk.input_digest],
                 "citation_errors": int(not _round_trips(chunk, elements)),
             }

@@ -34,9 +34,9 @@ FORMATS = {
     "odp": Format((".odp",), "office:read_odp", 1, (*_DOCLING, "odfdo")),
     "ods": Format((".ods",), "office:read_ods", 1, (*_DOCLING, "odfdo")),
     "hwp": Format((".hwp", ".hwpx"), "hwp:read_hwp", 1, ("dochan",)),
-    "pdf": Format((".pdf",), "pdf.reader:read_pdf", 1, ("liteparse",), uses_ocr=True),
+    "pdf": Format((".pdf",), "pdf.reader:read_pdf", 1, ("liteparse", "tesserocr"), uses_ocr=True),
     "pdf-docling": Format((), "pdf.models:read_pdf", 1, _DOCLING),
-    "image": Format((".png", ".jpg", ".jpeg", ".tif", ".tiff"), "image:read_image", 1, ("liteparse",), uses_ocr=True),
+    "image": Format((".png", ".jpg", ".jpeg", ".tif", ".tiff"), "image:read_image", 1, ("tesserocr",), uses_ocr=True),
     "eml": Format((".eml",), "mail:read_mail", 1),
 }
 OCR_LANGUAGES = ("eng", "kor")

@@ -51,13 +51,13 @@ class _Mapping:
 
     def _is_wanted(self, item: Any) -> bool:
         """Running headers, hidden text and reviewers' comments are not. Footnotes and speaker notes are."""
-        layer, label = item.content_layer.value, item.label.value
+        layer, label = str(item.content_layer.value), str(item.label.value)
         if layer == "furniture":
             first = item.children[0].resolve(self._document) if label == "inline" and item.children else item
             return bool(first.label.value == "footnote")
         if layer == "notes":
-            return label != "comment_section" and item.parent.cref != "#/body"
-        return bool(layer == "body" and label not in ("page_header", "page_footer"))
+            return label != "comment_section" and str(item.parent.cref) != "#/body"
+        return layer == "body" and label not in ("page_header", "page_footer")
 
     def elements(self, node: Any, place: Place, depth: int) -> Iterator[Element]:
         place, label, children = self._locate(node) or place, node.label.value, self._children(node)

@@ -1,14 +1,13 @@
 """The terms on which pages get OCR."""
 
 from contextvars import ContextVar
-from typing import Any
 
 from knowledge_pipeline.model.errors import ParseError
-from knowledge_pipeline.model.formats import OCR_LANGUAGES, ocr_cache, ocr_folder
+from knowledge_pipeline.model.formats import ocr_cache, ocr_folder
 
-DPI = 200
+LONG_SIDE = 2400  # pixels of a page's picture: about 200 dpi on A4, where Korean is read best
 QUICK_PAGES = 20  # so many pages get `timeout_seconds`
-MIN_CONFIDENCE = 0.6  # a page below it is noise: another script, a photograph, a page on its side
+MIN_CONFIDENCE = 0.6  # a page below it is noise: another script, or a photograph
 THREADS: ContextVar[int] = ContextVar("ocr_threads", default=1)  # 0: hand long scans back
 
 
@@ -20,20 +19,13 @@ class LongScan(Exception):
         return int(self.args[0])
 
 
-def options(pages: int) -> dict[str, Any] | None:
-    """For liteparse, or None if there is no OCR data. Left to itself, liteparse would download some."""
-    if not (folder := ocr_folder()):
-        return None
+def can_read(pages: int) -> bool:
+    """Whether there is OCR data. It is never downloaded here."""
+    if not ocr_folder():
+        return False
     if pages > QUICK_PAGES and not THREADS.get():
         raise LongScan(pages)
-    return {
-        "ocr_enabled": True,
-        "ocr_backend": "tesseract",
-        "ocr_language": "+".join(OCR_LANGUAGES),
-        "tessdata_path": str(folder),
-        "dpi": DPI,
-        "num_workers": THREADS.get() or 1,
-    }
+    return True
 
 
 def missing() -> ParseError:

@@ -1,18 +1,17 @@
 """liteparse's layout blocks of one page, as canonical elements with their boxes."""
 
 import re
-from collections.abc import Iterable, Iterator
-from statistics import fmean, median
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from statistics import median
+from typing import Any
 
-from liteparse.types import LayoutBlock, ParsedPage
-from msgspec.structs import replace
+from liteparse.types import LayoutBlock, ParsedPage, TextItem
 
 from knowledge_pipeline.model.canonical import Box, Cell, Element, Kind, Place, hull, table
+from knowledge_pipeline.stages.parse.pdf.pages import Page, box_on, margins_of
+from knowledge_pipeline.stages.parse.pdf.ruled import Ruled, items_in, ruled_tables, text_of, words_of
 from knowledge_pipeline.stages.parse.plain import raised
 
-MARGIN = 0.12  # of the page's height, at its top and at its bottom
-_SIDE_MARGIN = 0.06
 _MAX_HEADING = 200  # characters
 _MARKUP = re.compile(r"\\([*_\\])|\*+|~~|`|</?(?:u|sub)>")
 _SUPERSCRIPT = re.compile(r"<sup>(.*?)</sup>")
@@ -22,52 +21,54 @@ _FOOTNOTE = re.compile(r"\^?\d{1,3}\)?\s?\D|[*∗†‡]")
 _SYMBOL_BULLET = re.compile(r"(?<!\S)[\ue000-\uf8ff\x80-\x9f](?!\S)")
 
 
-class Line(NamedTuple):
-    """A piece of text in a margin."""
-
-    text: str
-    height: float
-    outermost: bool  # no other text lies between it and the edge of the page
-
-
-class Page(NamedTuple):
-    blocks: list[tuple[Element, tuple[int, ...]]]  # each with the text items that it was read from
-    margins: dict[int, Line]  # by text item
+_Block = tuple[Element, tuple[int, ...]]
 
 
 def read_page(page: ParsedPage) -> Page:
     sizes = [item.height for item in page.text_items if len(item.text) > 20]
     body_size = median(sizes) if sizes else 0
-    blocks = []
+    in_text = {at for block in page.blocks or () if block.kind != "table" for at in block.text_item_indices}
+    blocks: list[_Block] = []
     for block in page.blocks or ():
         if block.kind == "table":
-            blocks.append((_table(page, block), _items_in(page, block.bbox)))
+            items = items_in(page, _corners(block.bbox)) - in_text if block.bbox else frozenset()
+            blocks.append((_table(page, block), tuple(sorted(items))))
         elif block.text or block.lines:
             blocks.append((_text(page, block, body_size), tuple(block.text_item_indices)))
-    blocks = [(_with_confidence(page, element, items), items) for element, items in blocks]
-    return Page(blocks, dict(_margins(page)))
+    for ruled in ruled_tables(page):
+        blocks = _with_table(page, blocks, ruled)
+    size = page.width, page.height
+    return Page(blocks, margins_of([(item.text, _share(size, item)) for item in page.text_items]))
 
 
-def box_of(page: ParsedPage, left: float, top: float, right: float, bottom: float) -> Box:
-    def share(value: float, whole: float) -> float:
-        return round(min(max(value / whole, 0.0), 1.0), 4)
+def _with_table(page: ParsedPage, blocks: list[_Block], ruled: Ruled) -> list[_Block]:
+    """A drawn grid takes the place of what liteparse made of its text, unless that is a far larger table."""
+    touched = [at for at, (_, items) in enumerate(blocks) if not ruled.items.isdisjoint(items)]
+    if not touched or any(blocks[at][0].cells and len(blocks[at][1]) > 2 * len(ruled.items) for at in touched):
+        return blocks
+    above: list[_Block] = []
+    below: list[_Block] = []
+    for at in touched:
+        for side, is_above in ((above, True), (below, False)):
+            top = ruled.element.place.boxes[0][1] * page.height
+            rest = tuple(n for n in blocks[at][1] if n not in ruled.items and (page.text_items[n].y < top) == is_above)
+            if items := [page.text_items[n] for n in rest]:
+                side.append((Element("paragraph", text_of(words_of(items)), _place(page, items)), rest))
+    later = [block for at, block in enumerate(blocks) if at > touched[0] and at not in touched]
+    return [*blocks[: touched[0]], *above, (ruled.element, tuple(ruled.items)), *below, *later]
 
-    return share(left, page.width), share(top, page.height), share(right, page.width), share(bottom, page.height)
+
+def _corners(rectangle: Any) -> Box:
+    return rectangle.x, rectangle.y, rectangle.x + rectangle.width, rectangle.y + rectangle.height
+
+
+def _share(size: tuple[float, float], item: TextItem) -> Box:
+    return item.x / size[0], item.y / size[1], (item.x + item.width) / size[0], (item.y + item.height) / size[1]
 
 
 def _place(page: ParsedPage, rectangles: Iterable[Any]) -> Place:
-    boxes = [box_of(page, r.x, r.y, r.x + r.width, r.y + r.height) for r in rectangles if r]
-    return Place(page=page.page_num, boxes=(hull(boxes),) if boxes else ())
-
-
-def _items_in(page: ParsedPage, area: Any) -> tuple[int, ...]:
-    return tuple(
-        at
-        for at, item in enumerate(page.text_items)
-        if area
-        and 0 <= item.x + item.width / 2 - area.x <= area.width
-        and 0 <= item.y + item.height / 2 - area.y <= area.height
-    )
+    boxes = [_corners(rectangle) for rectangle in rectangles if rectangle]
+    return Place(page=page.page_num, boxes=(box_on((page.width, page.height), hull(boxes)),) if boxes else ())
 
 
 def _table(page: ParsedPage, block: LayoutBlock) -> Element:
@@ -100,41 +101,3 @@ def _text(page: ParsedPage, block: LayoutBlock, body_size: float) -> Element:
         size = median(page.text_items[at].height for at in block.text_item_indices)
         kind = "footnote" if size < 0.92 * body_size else kind
     return Element(kind, text, place)
-
-
-def _with_confidence(page: ParsedPage, element: Element, items: tuple[int, ...]) -> Element:
-    scores = [score for at in items if (score := page.text_items[at].confidence) is not None]
-    return replace(element, confidence=round(fmean(scores), 2)) if scores else element
-
-
-def _margins(page: ParsedPage) -> Iterator[tuple[int, Line]]:
-    heights = [(item.y + item.height / 2) / page.height for item in page.text_items]
-    top, bottom = min(heights, default=0), max(heights, default=0)
-    for at, (item, height) in enumerate(zip(page.text_items, heights, strict=True)):
-        aside = item.x + item.width < _SIDE_MARGIN * page.width or item.x > (1 - _SIDE_MARGIN) * page.width
-        if aside or not MARGIN < height < 1 - MARGIN:
-            yield at, Line(" ".join(item.text.split()), height, min(height - top, bottom - height) < 0.005)
-
-
-def join_broken(elements: Iterable[Element]) -> Iterator[Element]:
-    """Joins the halves of a sentence that a column's end or a change of font has parted, within one page."""
-    held = None
-    for element in elements:
-        if held and _continues(held, element):
-            held = replace(held, text=f"{held.text} {element.text}", place=held.place.through(element.place))
-            continue
-        if held:
-            yield held
-        held = element
-    if held:
-        yield held
-
-
-def _continues(before: Element, after: Element) -> bool:
-    return (
-        before.kind in ("paragraph", "list_item")
-        and after.kind == "paragraph"
-        and before.place.page == after.place.page
-        and after.text[:1].islower()
-        and (before.text[-1:].isalnum() or before.text.endswith(","))
-    )

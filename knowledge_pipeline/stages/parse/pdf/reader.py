@@ -1,21 +1,27 @@
 """PDF through liteparse, with OCR for the pages whose text is a picture or has no usable character map."""
 
 from collections.abc import Iterator
-from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import liteparse
 from liteparse.types import ParsedPage
 
-from knowledge_pipeline.model.canonical import Element, Parsed, Place
+from knowledge_pipeline.model.canonical import Parsed
 from knowledge_pipeline.model.text import garbled_share
 from knowledge_pipeline.stages.parse import limits, ocr
-from knowledge_pipeline.stages.parse.pdf.blocks import Page, join_broken, read_page
-from knowledge_pipeline.stages.parse.pdf.running import without_running_text
+from knowledge_pipeline.stages.parse.pdf.blocks import read_page
+from knowledge_pipeline.stages.parse.pdf.pages import Page, assemble
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 _BATCH_PAGES = 100  # liteparse's account of a page is far larger than ours
 _LITTLE_TEXT = 100  # characters: a scanner's stamp or a page number, on a page that is otherwise a picture
 _OPTIONS: dict[str, Any] = {
+    "ocr_enabled": False,
+    "include_complexity": True,
+    "extract_vector_graphics": True,
+    "emit_word_boxes": True,
     "quiet": True,
     "max_pages": limits.MAX_PAGES,
     "extract_blocks": True,
@@ -34,25 +40,25 @@ def read_pdf(data: bytes) -> Parsed:
         if "security" in str(error).lower():
             raise limits.drm_wrapped() from None
         raise
-    options = ocr.options(len(pictured)) if pictured else None
     unread = set(pictured)
-    for page in _recognized(data, pictured, options) if options else ():
-        scores = [item.confidence for item in page.text_items if item.confidence is not None]
-        if not _is_garbled(page) and (not scores or fmean(scores) >= ocr.MIN_CONFIDENCE):
-            pages[page.page_num] = read_page(page)
-            unread.remove(page.page_num)
-    if 2 * len(unread) > len(pages):
-        raise ocr.illegible() if options else ocr.missing()
-    for number in unread:
-        pages[number].blocks.append((Element("unread", "", Place(page=number)), ()))
-    return Parsed(tuple(join_broken(without_running_text(list(pages.values())))))
+    if pictured and ocr.can_read(len(pictured)):
+        from knowledge_pipeline.stages.parse.pdf.scans import recognize
+
+        for number, page in recognize(_pictures(data, pictured)):
+            if page:
+                unread.remove(number)
+                pages[number] = max(pages[number], page, key=_weight)
+    return assemble(pages, unread)
+
+
+def _weight(page: Page) -> float:
+    """The text layer is exact, so OCR replaces it only where it finds far more."""
+    return sum(len(element.text) * (1 if element.confidence is None else 0.7) for element, _ in page.blocks)
 
 
 def _native_pages(data: bytes) -> tuple[dict[int, Page], list[int]]:
     """Each page as its text layer gives it, and the numbers of those that need OCR."""
-    parser = liteparse.LiteParse(
-        ocr_enabled=False, include_complexity=True, extract_vector_graphics=True, emit_word_boxes=True, **_OPTIONS
-    )
+    parser = liteparse.LiteParse(**_OPTIONS)
     pages, pictured = {}, []
     for batch in parser.parse_batches(data, _BATCH_PAGES):
         if batch.total_pages > limits.MAX_PAGES:
@@ -82,7 +88,11 @@ def _is_picture(page: ParsedPage) -> bool:
     return not signs.text_length and any(shape.has_curve for shape in shapes)  # letters drawn as outlines
 
 
-def _recognized(data: bytes, numbers: list[int], options: dict[str, Any]) -> Iterator[ParsedPage]:
-    for start in range(0, len(numbers), ocr.QUICK_PAGES):
-        wanted = ",".join(map(str, numbers[start : start + ocr.QUICK_PAGES]))
-        yield from liteparse.LiteParse(target_pages=wanted, **options, **_OPTIONS).parse(data).pages
+def _pictures(data: bytes, numbers: list[int]) -> Iterator[tuple[int, "Image"]]:
+    import pypdfium2  # type: ignore[import-untyped]
+
+    with pypdfium2.PdfDocument(data) as document:
+        for number in numbers:
+            page = document[number - 1]
+            yield number, page.render(ocr.LONG_SIDE / max(page.get_size()), grayscale=True).to_pil().convert("L")
+            page.close()
