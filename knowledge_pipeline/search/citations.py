@@ -1,77 +1,164 @@
-"""Opens a citation: that passage of that stored revision, if the caller may read it today."""
+"""Which revisions a caller may read today, and opening a citation into one of them."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from pathlib import PurePosixPath
+from typing import Literal
 
 import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 
-from knowledge_pipeline.model.canonical import Place, span_text
+from knowledge_pipeline.model.canonical import Place
 from knowledge_pipeline.model.errors import NotFound
-from knowledge_pipeline.model.force import has_started
+from knowledge_pipeline.model.force import Revocations, has_started
 from knowledge_pipeline.model.records import Chunk, Registration
 from knowledge_pipeline.model.releases import Entry
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.frames import from_frame
+from knowledge_pipeline.store.generations import Generations
 from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.store.restrictions import is_ahead
+from knowledge_pipeline.store.table import among
+
+# `ended`: no version of the document is in force, as after an expiry or archiving.
+Standing = Literal["current", "superseded", "ended"]
+NO_CITATION = "There is no such citation, or you may not read it."
+_CITATION = re.compile(r"(rep_[0-9a-f]+)\.(chk_[0-9a-f]+)")
 
 
 class Passage(Struct, frozen=True, kw_only=True):
+    """One passage as it stood in the cited revision."""
+
     document_id: str
     document_version_id: str
     source: str
     path: str  # where the document is today
+    title: str
+    url: str | None
     heading_path: list[str]
     text: str
     places: tuple[Place, ...]
     raw_digest: str
     format: str
-    superseded: bool
+    standing: Standing
+
+    @property
+    def superseded(self) -> bool:
+        """Whether this is anything but the version in force."""
+        return self.standing != "current"
+
+
+def past_entries(rows: Sequence[Registration], revocations: Revocations, now: datetime) -> list[Entry]:
+    """Each representation of one source object that someone may still read, oldest first. `rows` is its history.
+
+    A version that has expired or was archived stays readable: that is what an old citation is for. One that never
+    came into force does not, nor one from before a deletion. An old version needs every access that its object has
+    had since, so that opening a document after taking a secret out of it does not open the revision that held it.
+    """
+    today = rows[-1]
+    if today.state not in ("live", "quarantined"):
+        return []
+    kept: dict[str, Entry] = {}
+    access = rows[0].access
+    for row, until in zip(rows, [*(row.recorded_at for row in rows[1:]), now], strict=True):
+        if row.state == "deleted" or row.document_id != today.document_id:
+            kept = {}
+            continue
+        if row.access != access:
+            access = row.access
+            kept = {key: replace(entry, access=entry.access.narrowed_to(access)) for key, entry in kept.items()}
+        for version in filter(None, (row.standby, row.version)):
+            kept.pop(version.representation_id, None)
+            if has_started(version, until):
+                kept[version.representation_id] = Entry.of(row, version)
+    moved = (replace(entry, path=today.path, stale_since=today.stale_since) for entry in kept.values())
+    return list(filter(None, map(revocations.apply, moved)))
+
+
+class Revisions:
+    """What one caller may read of one document."""
+
+    def __init__(self, registry: Registry, document_id: str, held: frozenset[str]) -> None:
+        revocations, now = registry.revocations, registry.cursor.at
+        histories = [] if held & revocations.everywhere else _histories(registry, document_id)
+        entries = [entry for rows in histories for entry in past_entries(rows, revocations, now)]
+        serving = registry.served([document_id])[0].get(document_id) if entries else None
+        self._serving = serving.version.document_version_id if serving else None
+        if len(histories) > 1:
+            entries.sort(key=lambda e: (self.standing(e) == "current", _began(e), e.path))
+        permitted = {entry.version.representation_id: entry for entry in entries if entry.access.permits(held)}
+        self.entries = list(permitted.values())
+
+    def standing(self, entry: Entry) -> Standing:
+        if self._serving is None:
+            return "ended"
+        return "current" if self._serving == entry.version.document_version_id else "superseded"
 
 
 def readable_versions(registry: Registry, document_id: str, held: frozenset[str]) -> list[Entry]:
-    """Each representation of a document that has been in force and that the caller may read, oldest first.
+    """Each representation of a document that has been in force and that the caller may read, oldest first."""
+    return Revisions(registry, document_id, held).entries
 
-    A version needs both today's access and the access that it last had itself: opening a document after
-    taking a secret out of it must not open the revision that held the secret.
-    """
-    current = {row.source_object_id: row for row in registry.documents([document_id])[document_id]}
-    history = from_frame(Registration, registry.history().filter(document_id=document_id).sort("seq").collect())
-    entries: dict[str, Entry | None] = {}
-    for row in history:
-        today = current.get(row.source_object_id)
-        if row.version and today and today.state in ("live", "quarantined"):
-            entry = Entry.of(today, row.version)
-            started = has_started(row.version, registry.cursor.at)
-            entries[row.version.representation_id] = registry.revocations.apply(entry) if started else None
-    if held & registry.revocations.everywhere:
-        return []
-    return [entry for entry in entries.values() if entry and entry.access.permits(held)]
+
+def _began(entry: Entry) -> datetime:
+    return entry.version.metadata.valid_from or entry.version.recorded_at
+
+
+def _histories(registry: Registry, document_id: str) -> list[list[Registration]]:
+    """The rows of each source object that belongs to the document today. Of other objects, only ids are read."""
+    rows = registry.history()
+    objects = rows.filter(pl.col("document_id") == pl.lit(document_id)).select("source_object_id").collect()
+    grouped: dict[str, list[Registration]] = defaultdict(list)
+    own = rows.filter(among("source_object_id", objects.to_series().unique())).sort("seq")
+    for row in from_frame(Registration, own.collect()):
+        grouped[row.source_object_id].append(row)
+    return [history for history in grouped.values() if history[-1].document_id == document_id]
+
+
+def todays_registry(store: Store, collection: str, now: datetime) -> Registry:
+    """Fails closed, as search does, if records that a generation has seen are lost."""
+    newest = Generations(store, collection).newest()
+    registry = Registry.newest(store, collection, now)
+    if newest:
+        is_ahead(registry.cursor, newest.manifest.restrictions)
+    return registry
+
+
+def title_of(entry: Entry) -> str:
+    return entry.version.metadata.title or PurePosixPath(entry.path).stem
 
 
 def open_citation(store: Store, collection: str, citation: str, held: frozenset[str], now: datetime) -> Passage:
     """Raises the same `NotFound` for an unknown citation and a forbidden one."""
-    representation, _, chunk_id = citation.partition(".")
-    wanted = (pl.col("representation_id") == pl.lit(representation), pl.col("chunk_id") == pl.lit(chunk_id))
-    sources = store.settings.sources_of(collection)
-    found: list[Chunk] = [chunk for name in sources for chunk in store.chunks[store.place_of(name)].current(*wanted)]
-    registry = Registry.newest(store, collection, now)
-    readable = readable_versions(registry, found[0].document_id, held) if found else []
-    entry = next((entry for entry in readable if entry.version.representation_id == representation), None)
-    if not entry:
-        raise NotFound("There is no such citation, or you may not read it.")
-    chunk, version = found[0], entry.version
-    tenant = store.settings.collections[collection].tenant
-    (document,) = store.canonical[tenant].current(pl.col("parse_key") == version.parse_key)
-    serving = registry.served([entry.document_id])[0].get(entry.document_id)
+    if not (named := _CITATION.fullmatch(citation.strip())):
+        raise NotFound(NO_CITATION)
+    representation, chunk_id = named.groups()
+    chunk = _chunk(store, store.settings.sources_of(collection), representation, chunk_id)
+    revisions = Revisions(todays_registry(store, collection, now), chunk.document_id if chunk else "", held)
+    entry = next((entry for entry in revisions.entries if entry.version.representation_id == representation), None)
+    if not (chunk and entry):
+        raise NotFound(NO_CITATION)
+    version = entry.version
+    parses = store.canonical[store.settings.collections[collection].tenant].scan()
     return Passage(
         document_id=entry.document_id,
         document_version_id=version.document_version_id,
         source=entry.source,
         path=entry.path,
+        title=title_of(entry),
+        url=version.metadata.url,
         heading_path=list(chunk.heading_path),
-        text=span_text({element.id: element for element in document.elements}, chunk.spans),
+        text=chunk.text,
         places=chunk.places,
         raw_digest=version.raw_digest,
-        format=document.format,
-        superseded=not serving or serving.version.document_version_id != version.document_version_id,
+        format=parses.filter(parse_key=version.parse_key).select("format").collect().item(0, 0),
+        standing=revisions.standing(entry),
     )
+
+
+def _chunk(store: Store, sources: Iterable[str], representation: str, chunk_id: str) -> Chunk | None:
+    wanted = (pl.col("representation_id") == pl.lit(representation), pl.col("chunk_id") == pl.lit(chunk_id))
+    return next((chunk for name in sources for chunk in store.chunks[store.place_of(name)].current(*wanted)), None)

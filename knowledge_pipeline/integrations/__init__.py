@@ -1,0 +1,1 @@
+"""Search for other tools: MCP, LangChain and LlamaIndex."""
