@@ -6,7 +6,7 @@ import time
 import uuid
 from email.utils import parsedate_to_datetime
 
-from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.store.s3 import Location, S3Access, reporting
 
 LEASE_SECONDS = 30.0
@@ -52,7 +52,19 @@ class Lease:
             if answer["Body"].read() != _FREE and age.total_seconds() <= self._seconds:
                 return False
         self._etag = answer["ETag"] if answer else None
-        return self._renew()
+        taken = self._renew()
+        if taken and not answer:
+            self._check_conditions()
+        return taken
+
+    def _check_conditions(self) -> None:
+        """Some servers accept a condition and ignore it, and two writers would then overwrite each other's commits."""
+        if any(self._s3.put_if(self._bucket, self._key, _FREE, etag) for etag in (None, f'"{"0" * 32}"')):
+            self._s3.client.delete_object(Bucket=self._bucket, Key=self._key)  # so that the next run checks too
+            raise UsageError(
+                f"The server of {self._uri} ignores conditional writes (If-None-Match, If-Match), so it cannot keep "
+                "a store safely. Upgrade it, or keep the store elsewhere."
+            )
 
     def _renew(self) -> bool:
         stamp = b"%b %b" % (self._holder, uuid.uuid4().hex.encode())  # new bytes give a new ETag
