@@ -1,2 +1,1 @@
-telemetry:
-  enabled: false
+../knowledge_pipeline/defs/dagster.yaml

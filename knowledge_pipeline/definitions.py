@@ -9,4 +9,5 @@ __all__ = ["build_definitions", "defs"]
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return build_definitions()
+    # A backfill runs under the location's executor, and the default one starts a process for each step.
+    return dg.Definitions.merge(build_definitions(), dg.Definitions(executor=dg.in_process_executor))

@@ -1,6 +1,7 @@
 """`kp ui`."""
 
 import os
+import socket
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,21 +9,28 @@ from typing import Annotated
 import typer
 
 from knowledge_pipeline.cli.options import Command, Config
+from knowledge_pipeline.model.errors import UsageError
+
+_HOST = "127.0.0.1"  # the UI has no login
 
 
-def ui(config: Config = None, port: Annotated[int, typer.Option(help="On 127.0.0.1.")] = 3000) -> None:
-    """Run the Dagster UI and daemon."""
+def ui(config: Config = None, port: Annotated[int, typer.Option(min=1, max=65535, help=f"On {_HOST}.")] = 3000) -> None:
+    """Run the Dagster UI and daemon, which keep the index up to date until Ctrl-C."""
     from knowledge_pipeline.defs.home import dagster_home
     from knowledge_pipeline.settings import load_settings
 
     settings = load_settings(config)
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError as error:
+        raise UsageError(
+            f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
+        ) from None
     environment = {**os.environ, "KP_CONFIG": settings.file, "DAGSTER_HOME": str(dagster_home(settings))}
     dagster = str(Path(sys.executable).with_name("dagster"))
-    os.execve(
-        dagster,
-        [dagster, "dev", "-m", "knowledge_pipeline.definitions", "-h", "127.0.0.1", "-p", str(port)],
-        environment,
-    )
+    print(f"Starting Dagster on http://{_HOST}:{port}", flush=True)
+    arguments = ["dev", "-m", "knowledge_pipeline.definitions", "-h", _HOST, "-p", str(port), "--log-level", "warning"]
+    os.execve(dagster, [dagster, *arguments], environment)
 
 
 COMMANDS: list[Command] = [ui]

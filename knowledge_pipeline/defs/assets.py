@@ -1,71 +1,126 @@
-"""One asset for each table that a stage fills. The stages do the work; these only report it."""
+"""One asset for each table that a stage fills, and one for what serves. The stages work; these only report it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dagster as dg
+from msgspec.structs import replace
 
+from knowledge_pipeline.defs import metadata
+from knowledge_pipeline.defs.graph import NODES, SERVING, tables_of
 from knowledge_pipeline.defs.resources import Pipeline
-from knowledge_pipeline.stages.capture import capture
+from knowledge_pipeline.gates import expectations
+from knowledge_pipeline.operations.plan import can_publish
+from knowledge_pipeline.operations.publish import publish, upkeep
+from knowledge_pipeline.stages.capture import NAME, capture
 from knowledge_pipeline.stages.chunk.stage import CHUNK
 from knowledge_pipeline.stages.embed import EMBED
 from knowledge_pipeline.stages.identify.stage import IDENTIFY
 from knowledge_pipeline.stages.index.stage import INDEX
 from knowledge_pipeline.stages.parse.stage import PARSE
 from knowledge_pipeline.stages.relate.stage import RELATE
+from knowledge_pipeline.store.catalog import Store
+from knowledge_pipeline.store.table import Table
 from knowledge_pipeline.workers.run import Run
 
-_INGEST: dict[str, tuple[str, Callable[[Run, str], int]]] = {
-    "raw_snapshots": ("One row is one observation of one path in a source. Its bytes are an immutable blob.", capture),
-    "canonical_documents": ("One row is one parse of one blob: ordered, typed elements with positions.", PARSE.run),
-    "document_versions": ("One row is one state of one source object: its ids, version and access.", IDENTIFY.run),
-    "chunks": ("One row is one passage of one representation, with its heading path and spans.", CHUNK.run),
-    "embeddings": ("One row is the vector of one exact model input.", EMBED.run),
+Work = Callable[[Run, str], int]
+
+INGEST: dict[str, Work] = {
+    "raw_snapshots": capture,
+    "canonical_documents": PARSE.run,
+    "document_versions": IDENTIFY.run,
+    "chunks": CHUNK.run,
+    "embeddings": EMBED.run,
 }
+RELEASE: dict[str, Work] = {"duplicate_relations": RELATE.run, "index_generations": INDEX.run}
+JOBS = {"ingest": tuple(INGEST), "release": tuple(RELEASE), "publish": (SERVING,)}
+
+# Only a change or the night materializes a table, so one that is older than a day has missed its reconciliation.
+_FRESHNESS = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=50), warn_window=timedelta(hours=26))
 
 
-def ingest_assets(pipeline: Pipeline, sources: dg.PartitionsDefinition[Any]) -> list[dg.AssetsDefinition]:
-    assets: list[dg.AssetsDefinition] = []
-    for name, (description, stage) in _INGEST.items():
-        deps = [dg.AssetDep(asset) for asset in assets[-1:]]
-        assets.append(_asset(pipeline, name, description, stage, sources, deps, "ingest"))
+def build_assets(pipeline: Pipeline) -> dict[str, dg.AssetsDefinition]:
+    settings = pipeline.settings
+    # Schemas do not depend on where the store is, and loading the definitions must not need it to be reachable.
+    tables = tables_of(pipeline.lent.store if pipeline.lent else _any_store(pipeline))
+    by_source = dg.StaticPartitionsDefinition(list(settings.sources))
+    by_collection = dg.StaticPartitionsDefinition(list(settings.collections))
+    fan_in = dg.StaticPartitionMapping({name: source.collection for name, source in settings.sources.items()})
+    assets: dict[str, dg.AssetsDefinition] = {}
+    for name, node in NODES.items():
+        before = node.reads[:1]  # it reads the others through this one
+        mapping = fan_in if name in RELEASE and before[0] in INGEST else None
+        options = {
+            "key": pipeline.key(name),
+            "description": node.description,
+            "deps": [dg.AssetDep(pipeline.key(read), partition_mapping=mapping) for read in before],
+            "partitions_def": by_source if name in INGEST else by_collection,
+            "group_name": pipeline.name("ingest" if name in INGEST else "release"),
+            "required_resource_keys": set(pipeline.resources),
+        }
+        assets[name] = _serving(pipeline, options) if name == SERVING else _table(pipeline, tables[name], options)
     return assets
 
 
-def release_assets(
-    pipeline: Pipeline, collections: dg.PartitionsDefinition[Any], embeddings: dg.AssetsDefinition
-) -> list[dg.AssetsDefinition]:
-    mapping = dg.StaticPartitionMapping({name: source.collection for name, source in pipeline.settings.sources.items()})
-    description = "One row is one immutable generation of a collection's index, with its manifest."
-    deps = [dg.AssetDep(embeddings, partition_mapping=mapping)]
-    related = "One row is one relation between two documents, with its evidence."
-    relations = _asset(pipeline, "duplicate_relations", related, RELATE.run, collections, deps, "release")
-    deps = [dg.AssetDep(relations)]
-    return [relations, _asset(pipeline, "index_generations", description, INDEX.run, collections, deps, "release")]
+def _any_store(pipeline: Pipeline) -> Store:
+    with TemporaryDirectory() as nowhere:
+        return Store(replace(pipeline.settings, store=nowhere))
 
 
-def _asset(
-    pipeline: Pipeline,
-    name: str,
-    description: str,
-    stage: Callable[[Run, str], int],
-    partitions: dg.PartitionsDefinition[Any],
-    deps: list[dg.AssetDep],
-    group: str,
-) -> dg.AssetsDefinition:
-    @dg.asset(
-        name=name,
-        description=description,
-        partitions_def=partitions,
-        deps=deps,
-        group_name=group,
-        kinds={"deltalake", "polars"},
+def _table(pipeline: Pipeline, table: Table[Any], options: dict[str, Any]) -> dg.AssetsDefinition:
+    name = table.name
+    readable = dg.AssetCheckSpec(
+        "source_readable",
+        asset=options["key"],
+        description="The last scan listed the whole source. Until one does, nothing is deleted.",
+        partitions_def=options["partitions_def"],
     )
-    def table(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        run = pipeline.run(context.run)
-        added = stage(run, context.partition_key)
-        if name == "document_versions" and pipeline.after_identify:
-            pipeline.after_identify(run, pipeline.settings.sources[context.partition_key].collection)
-        return dg.MaterializeResult(metadata={"rows_added": added})
 
-    return table
+    @dg.asset(
+        **options,
+        kinds={"deltalake", "polars"},
+        metadata=metadata.of_definition(pipeline, table),
+        freshness_policy=_FRESHNESS,
+        check_specs=[readable] if name == "raw_snapshots" else None,
+    )
+    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+        partition = context.partition_key
+        if name in RELEASE:
+            expectations.warm_up()  # for the structure gate, which follows
+        with pipeline.materializing(context, name) as run:
+            added = {**INGEST, **RELEASE}[name](run, partition)
+            if name == "document_versions" and pipeline.after_identify:
+                pipeline.after_identify(run, run.settings.sources[partition].collection)
+            return dg.MaterializeResult(
+                metadata=metadata.of_materialization(run, tables_of(run.store)[name], partition, added),
+                check_results=[_readable(run, partition)] if name == "raw_snapshots" else None,
+            )
+
+    return asset
+
+
+def _readable(run: Run, source: str) -> dg.AssetCheckResult:
+    mark = run.store.mark(run.settings.tenant_of(source), NAME, source)
+    problem = mark.problem if mark else None
+    return dg.AssetCheckResult(
+        passed=not problem, metadata={"source": source, **({"problem": problem} if problem else {})}
+    )
+
+
+def _serving(pipeline: Pipeline, options: dict[str, Any]) -> dg.AssetsDefinition:
+    @dg.asset(
+        **options, kinds=set() if pipeline.settings.index == "embedded" else {"opensearch"}, output_required=False
+    )
+    def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+        collection = context.partition_key
+        with pipeline.materializing(context, SERVING) as run:
+            upkeep(run, collection)
+            if can_publish(run, collection):
+                publish(run, collection)
+            active = run.active(collection)
+        if active:
+            yield dg.MaterializeResult(metadata=metadata.of_release(run, collection, active))
+
+    return asset

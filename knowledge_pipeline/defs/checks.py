@@ -1,9 +1,16 @@
 """The five gates as asset checks. They show the verdicts; `publish` reads them from their own table."""
 
-import dagster as dg
+from collections.abc import Iterator
 
+import dagster as dg
+import msgspec
+
+from knowledge_pipeline.defs.metadata import as_table
 from knowledge_pipeline.defs.resources import Pipeline
+from knowledge_pipeline.gates.inspection import Inspection
 from knowledge_pipeline.gates.judge import CHECKS, judge, unjudged
+from knowledge_pipeline.model.releases import Verdict
+from knowledge_pipeline.operations.publish import retire
 from knowledge_pipeline.stages.index.stage import candidate
 
 _DESCRIPTIONS = {
@@ -15,34 +22,49 @@ _DESCRIPTIONS = {
 }
 
 
-def gate_checks(pipeline: Pipeline, generations: dg.AssetsDefinition) -> list[dg.AssetChecksDefinition]:
-    return [_check(pipeline, generations, gate) for gate in CHECKS]
-
-
-def _check(pipeline: Pipeline, generations: dg.AssetsDefinition, gate: str) -> dg.AssetChecksDefinition:
-    @dg.asset_check(
-        asset=generations, name=gate, description=_DESCRIPTIONS[gate], partitions_def=generations.partitions_def
-    )
-    def check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-        run, collection = pipeline.run(context.run), context.partition_key
-        waiting = candidate(run, collection)
-        if waiting and gate in unjudged(run, collection, waiting):
-            with run.progress(f"Checking {gate}", None):
-                judge(pipeline.inspection(run, collection, waiting), gate)
-        shown = waiting or run.active(collection)
-        if not (shown and (verdict := run.generations(collection).verdicts(shown).get(gate))):
-            return dg.AssetCheckResult(
-                passed=False, severity=dg.AssetCheckSeverity.WARN, description="There is no generation yet."
-            )
-        return dg.AssetCheckResult(
-            passed=verdict.status == "passed",
-            severity=dg.AssetCheckSeverity.ERROR if verdict.status == "failed" else dg.AssetCheckSeverity.WARN,
-            description=f"{verdict.summary}. {verdict.next_action}".strip(),
-            metadata={
-                "generation": verdict.generation,
-                "documents": [f"{offender.subject}: {offender.problem}" for offender in verdict.offenders],
-                **{f"metric/{name}": value for name, value in verdict.metrics.items()},
-            },
+def gate_checks(pipeline: Pipeline, generations: dg.AssetsDefinition) -> dg.AssetChecksDefinition:
+    """One step for all five: they read the index back once, and Dagster records fewer events."""
+    specs = [
+        dg.AssetCheckSpec(
+            gate, asset=generations.key, description=_DESCRIPTIONS[gate], partitions_def=generations.partitions_def
         )
+        for gate in CHECKS
+    ]
 
-    return check
+    @dg.multi_asset_check(
+        name=pipeline.name("gates"), specs=specs, can_subset=True, required_resource_keys=set(pipeline.resources)
+    )
+    def gates(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+        collection, selected = context.partition_key, {key.name for key in context.selected_asset_check_keys}
+        with pipeline.step(context) as run:
+            if waiting := candidate(run, collection):
+                seen = Inspection(run, collection, waiting)
+                # Structure goes last, so that its slow import overlaps the others.
+                for gate in sorted(selected & set(unjudged(run, collection, waiting)), key="structure".__eq__):
+                    with run.progress(f"Checking {gate}", None):
+                        judge(seen, gate)
+            if waiting and not pipeline.lent:  # while releases are blocked, nothing else drops overtaken candidates
+                with run.store.objects.lock(f"publish-{collection}"):
+                    retire(run, collection)
+            shown = waiting or run.active(collection)
+            verdicts = run.generations(collection).verdicts(shown) if shown else {}
+        yield from (_result(gate, verdicts.get(gate)) for gate in CHECKS if gate in selected)
+
+    return gates
+
+
+def _result(gate: str, verdict: Verdict | None) -> dg.AssetCheckResult:
+    if not verdict:
+        warning = dg.AssetCheckSeverity.WARN
+        return dg.AssetCheckResult(check_name=gate, passed=False, severity=warning, description="No generation yet.")
+    return dg.AssetCheckResult(
+        check_name=gate,
+        passed=verdict.status == "passed",
+        severity=dg.AssetCheckSeverity.ERROR if verdict.status == "failed" else dg.AssetCheckSeverity.WARN,
+        description=f"{verdict.summary}. {verdict.next_action}".strip(),
+        metadata={
+            "generation": verdict.generation,
+            **({"documents": as_table(list(msgspec.to_builtins(verdict.offenders)))} if verdict.offenders else {}),
+            **{f"metric/{name}": value for name, value in verdict.metrics.items()},
+        },
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from knowledge_pipeline.settings import Settings
 
-_DAGSTER_YAML = "telemetry:\n  enabled: false\n"
+_DAGSTER_YAML = Path(__file__).with_name("dagster.yaml")  # dagster_home/ in a checkout links to it
 
 
 def dagster_home(settings: Settings) -> Path:
@@ -16,5 +16,5 @@ def dagster_home(settings: Settings) -> Path:
     home = settings.local_state / "dagster"
     home.mkdir(exist_ok=True)
     if not (home / "dagster.yaml").exists():
-        (home / "dagster.yaml").write_text(_DAGSTER_YAML)
+        (home / "dagster.yaml").write_bytes(_DAGSTER_YAML.read_bytes())
     return home

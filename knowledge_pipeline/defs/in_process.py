@@ -8,7 +8,7 @@ import dagster as dg
 
 from knowledge_pipeline.defs.build import definitions_of
 from knowledge_pipeline.defs.home import dagster_home
-from knowledge_pipeline.defs.resources import FULL_TAG, Pipeline
+from knowledge_pipeline.defs.resources import FULL_TAG, TRIGGER_TAG, Pipeline
 from knowledge_pipeline.workers.run import Run
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -16,8 +16,8 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 class Jobs:
     def __init__(self, run: Run, after_identify: Callable[[Run, str], object] | None) -> None:
-        self._definitions = definitions_of(Pipeline(run.settings, run, after_identify))
-        self._tags = {"knowledge-pipeline/trigger": "kp sync", **({FULL_TAG: "true"} if run.full else {})}
+        self._definitions = definitions_of(Pipeline(run.settings, lent=run, after_identify=after_identify))
+        self._tags = {TRIGGER_TAG: "kp sync", **({FULL_TAG: "true"} if run.full else {})}
         # Capturing compute logs would take the terminal's streams away from the progress display.
         no_logs = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
         self._instance = dg.DagsterInstance.local_temp(str(dagster_home(run.settings)), {"compute_logs": no_logs})

@@ -4,9 +4,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from knowledge_pipeline.defs.openlineage import Lineage
 from knowledge_pipeline.encoder.select import known_card
 from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.model.errors import PipelineError, UsageError
+from knowledge_pipeline.operations.alerts import heartbeat, notify
+from knowledge_pipeline.operations.maintenance import maintain
 from knowledge_pipeline.operations.plan import Plan, can_publish, make_plan, needs_build
 from knowledge_pipeline.operations.publish import publish, retire, upkeep
 from knowledge_pipeline.operations.summary import Summary, Tally
@@ -19,8 +22,13 @@ def sync(run: Run, collections: list[str], *, release: bool = True) -> Summary:
     errors: list[str] = []
     with run.store.objects.lock("sync"):  # a second sync would only repeat this one's work, so it waits
         tally, plan = Tally(run, collections), make_plan(run, collections)
+        for source in plan.sources:
+            heartbeat(run, source)
         if plan.pending:
             _carry_out(run, plan, release, errors)
+        maintain(run, nightly=run.full)
+        for collection in collections:
+            notify(run, collection)
         return tally.summary(errors)
 
 
@@ -58,12 +66,11 @@ def _carry_out(run: Run, plan: Plan, release: bool, errors: list[str]) -> None:
                     if run.full:
                         break
                 if release and can_publish(run, collection):
-                    publish(run, collection)
+                    with Lineage(run.settings).of(run, "serving_index", collection):
+                        publish(run, collection)
                 else:
                     with run.store.objects.lock(f"publish-{collection}"):
                         retire(run, collection)
-    for table in run.store.tables:
-        table.compact(force=run.full)
 
 
 def _warm_up(run: Run) -> None:

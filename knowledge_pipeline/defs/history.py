@@ -1,0 +1,72 @@
+"""Reads Dagster's runs for the sensors: what is in flight, what must wait after a failure, and what has died."""
+
+from datetime import datetime, timedelta
+from itertools import takewhile
+
+import dagster as dg
+
+from knowledge_pipeline.defs.assets import JOBS
+from knowledge_pipeline.defs.resources import NIGHTLY_TAG, Pipeline
+from knowledge_pipeline.model.clock import utc_now
+
+_PARTITION_TAG = "dagster/partition"
+_Status = dg.DagsterRunStatus
+_FIRST_WAIT, _LONGEST_WAIT = timedelta(seconds=30), timedelta(minutes=30)
+_FAILURES_COUNTED = 7  # enough to reach the longest wait
+_DEAD_AFTER = {  # with no sign of life
+    _Status.STARTED: timedelta(minutes=2),
+    _Status.CANCELING: timedelta(minutes=2),
+    _Status.NOT_STARTED: timedelta(minutes=5),
+    _Status.STARTING: timedelta(minutes=10),
+}
+
+
+class History:
+    """As of one tick. Making one ends the runs that have died, which also frees their places in the queue."""
+
+    def __init__(self, pipeline: Pipeline, instance: dg.DagsterInstance) -> None:
+        self._pipeline, self._instance, self._now = pipeline, instance, utc_now()
+        self._in_flight: set[tuple[str, str | None, bool]] = set()  # job, partition, and whether it is nightly
+        for record in instance.get_run_records(dg.RunsFilter(statuses=[_Status.QUEUED, *_DEAD_AFTER])):
+            run = record.dagster_run
+            if not (jobs := self._jobs_of(run)):
+                continue
+            if run.status in _DEAD_AFTER and self._now - record.update_timestamp > _DEAD_AFTER[run.status]:
+                instance.report_run_failed(run, "Its process shows no sign of life. The next run goes on from there.")
+            else:
+                self._in_flight |= {(job, run.tags.get(_PARTITION_TAG), NIGHTLY_TAG in run.tags) for job in jobs}
+
+    def _jobs_of(self, run: dg.DagsterRun) -> list[str]:
+        """A backfill, or a materialization from the UI, is known by its assets."""
+        pipeline, selected = self._pipeline, run.asset_selection or set()
+        return [
+            job
+            for job in (*JOBS, "maintenance")
+            if run.job_name == pipeline.name(job) or any(pipeline.key(asset) in selected for asset in JOBS.get(job, ()))
+        ]
+
+    def in_flight(self, job: str, partition: str | None = None) -> bool:
+        return (job, partition, False) in self._in_flight or self.nightly_in_flight(job, partition)
+
+    def nightly_in_flight(self, job: str, partition: str | None = None) -> bool:
+        return (job, partition, True) in self._in_flight
+
+    def retry_at(self, job: str, partition: str | None = None) -> datetime | None:
+        """The end of the wait, if one is running. It doubles with each failure in a row."""
+        records = self._newest(job, partition, _FAILURES_COUNTED)
+        failed = list(takewhile(lambda r: r.dagster_run.status in (_Status.FAILURE, _Status.CANCELED), records))
+        if not failed:
+            return None
+        due: datetime = failed[0].update_timestamp + min(_FIRST_WAIT * 2 ** (len(failed) - 1), _LONGEST_WAIT)
+        return due if due > self._now else None
+
+    def last_night(self, job: str, partition: str | None = None) -> int:
+        """The place of its newest nightly run in the order of all runs, or 0."""
+        return next((record.storage_id for record in self._newest(job, partition, 1, {NIGHTLY_TAG: "true"})), 0)
+
+    def _newest(
+        self, job: str, partition: str | None, limit: int, tags: dict[str, str] | None = None
+    ) -> list[dg.RunRecord]:
+        tags = {**(tags or {}), **({_PARTITION_TAG: partition} if partition else {})}
+        wanted = dg.RunsFilter(job_name=self._pipeline.name(job), tags=tags or None)
+        return list(self._instance.get_run_records(wanted, limit=limit))
