@@ -54,6 +54,8 @@ def _field(name: str, *lines: str) -> None:
 
 
 def _show_item(item: "Item", timezone: str) -> None:
+    from knowledge_pipeline.operations.duplicates import describe
+
     say((item.path, "bold"), f" in {item.source}: ", (item.state, "green" if item.state == "ACTIVE" else "yellow"))
     _field("why", item.reason)
     if not (item.document_id and item.access):
@@ -92,7 +94,7 @@ def _show_item(item: "Item", timezone: str) -> None:
             for d in item.decisions
         ),
     )
-    _field("relations", *(f"{r.from_id} -> {r.to_id}" for r in item.relations))
+    _field("relations", *(f"{link.document.path} {describe(link)} ({link.action})" for link in item.relations))
 
 
 def _show_lineage(lineage: "Lineage") -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 from msgspec.structs import replace
@@ -78,14 +78,7 @@ def _table(pipeline: Pipeline, table: Table[Any], options: dict[str, Any]) -> dg
         partitions_def=options["partitions_def"],
     )
 
-    @dg.asset(
-        **options,
-        kinds={"deltalake", "polars"},
-        metadata=metadata.of_definition(pipeline, table),
-        freshness_policy=_FRESHNESS,
-        check_specs=[readable] if name == "raw_snapshots" else None,
-    )
-    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+    def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         partition = context.partition_key
         if name in RELEASE:
             expectations.warm_up()  # for the structure gate, which follows
@@ -93,12 +86,19 @@ def _table(pipeline: Pipeline, table: Table[Any], options: dict[str, Any]) -> dg
             added = {**INGEST, **RELEASE}[name](run, partition)
             if name == "document_versions" and pipeline.after_identify:
                 pipeline.after_identify(run, run.settings.sources[partition].collection)
-            return dg.MaterializeResult(
+            result: dg.MaterializeResult[None] = dg.MaterializeResult(
                 metadata=metadata.of_materialization(run, tables_of(run.store)[name], partition, added),
                 check_results=[_readable(run, partition)] if name == "raw_snapshots" else None,
             )
+        yield result
 
-    return asset
+    own: dict[str, Any] = {
+        "kinds": {"deltalake", "polars"},
+        "metadata": metadata.of_definition(pipeline, table),
+        "freshness_policy": _FRESHNESS,
+        "check_specs": [readable] if name == "raw_snapshots" else None,
+    }
+    return cast(dg.AssetsDefinition, dg.asset(**options, **own)(asset))
 
 
 def _readable(run: Run, source: str) -> dg.AssetCheckResult:
@@ -110,9 +110,6 @@ def _readable(run: Run, source: str) -> dg.AssetCheckResult:
 
 
 def _serving(pipeline: Pipeline, options: dict[str, Any]) -> dg.AssetsDefinition:
-    @dg.asset(
-        **options, kinds=set() if pipeline.settings.index == "embedded" else {"opensearch"}, output_required=False
-    )
     def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         collection = context.partition_key
         with pipeline.materializing(context, SERVING) as run:
@@ -123,4 +120,5 @@ def _serving(pipeline: Pipeline, options: dict[str, Any]) -> dg.AssetsDefinition
         if active:
             yield dg.MaterializeResult(metadata=metadata.of_release(run, collection, active))
 
-    return asset
+    kinds = set() if pipeline.settings.index == "embedded" else {"opensearch"}
+    return cast(dg.AssetsDefinition, dg.asset(**options, kinds=kinds, output_required=False)(asset))

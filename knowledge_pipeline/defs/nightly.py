@@ -50,7 +50,7 @@ def continue_the_night(tick: Tick) -> None:
 
 
 def maintenance_job(pipeline: Pipeline) -> dg.JobDefinition:
-    @dg.op(name=pipeline.name("maintain"), required_resource_keys=set(pipeline.resources), out={})
+    @dg.op(name=pipeline.name("maintain"), required_resource_keys=set(pipeline.resources))
     def maintain_store(context: dg.OpExecutionContext) -> None:
         with pipeline.step(context) as run:
             maintain(run, nightly=run.full)

@@ -2,11 +2,11 @@
 
 import logging
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from knowledge_pipeline.defs.graph import NODES, SERVING, tables_of
 from knowledge_pipeline.model.clock import utc_now
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _PRODUCER = "urn:knowledge-pipeline"
 _TIMEOUT_SECONDS = 3
+_ADDRESS = re.compile(r"(?P<scheme>\w+)://(.*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)")
 _log = logging.getLogger(__name__)
 
 
@@ -89,12 +90,12 @@ def _table(run: Run, name: str) -> dict[str, Any]:
 def _index(run: Run, collection: str) -> dict[str, Any]:
     if run.settings.index == "embedded":
         return _place(run, str(run.settings.local_state / "indexes" / collection))
-    return {"namespace": _place(run, run.settings.index)["namespace"], "name": collection}
+    alias = f"{run.settings.opensearch.prefix}-{collection}".lower()
+    return {**_place(run, run.settings.index), "name": alias}
 
 
 def _place(run: Run, uri: str) -> dict[str, Any]:
     """OpenLineage names a dataset by its host and its path. Credentials and queries are left out."""
-    if "://" not in uri:
-        return {"namespace": "file", "name": str(run.settings.resolve(uri))}
-    parts = urlsplit(uri)
-    return {"namespace": f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", "name": parts.path.strip("/") or "/"}
+    if found := _ADDRESS.search(uri):
+        return {"namespace": f"{found['scheme']}://{found['host']}", "name": found["path"].strip("/") or "/"}
+    return {"namespace": "file", "name": str(run.settings.resolve(re.sub(r"^[a-z]+:", "", uri)))}

@@ -11,8 +11,8 @@ from knowledge_pipeline.model.access import Access
 from knowledge_pipeline.model.canonical import Span
 from knowledge_pipeline.model.decisions import Decision
 from knowledge_pipeline.model.records import Chunk, Registration, Version
-from knowledge_pipeline.model.relations import Relation
 from knowledge_pipeline.model.releases import Manifest
+from knowledge_pipeline.operations import duplicates
 from knowledge_pipeline.operations.generations import Listed, describe
 from knowledge_pipeline.operations.lifecycle import Lifecycle, StateName, file_state
 from knowledge_pipeline.operations.lookup import find_chunks, find_documents, spellings
@@ -93,7 +93,7 @@ class Item(Struct, frozen=True, kw_only=True):
     locators: list[Locator] = []
     versions: list[VersionState] = []
     decisions: list[Decision] = []
-    relations: list[Relation] = []
+    relations: list[duplicates.Link] = []
 
 
 class GenerationItem(Struct, frozen=True):
@@ -189,7 +189,6 @@ def _document(run: Run, collection: str, registry: Registry, document_id: str, s
         revisions = _revisions(run, life, history, holder, version, chunks)
     at_paths = (pl.col("source") == row.source) & among("path", {past.path for past in history})
     decisions = run.store.decisions[collection]
-    related = (pl.col("from_id") == document_id) | (pl.col("to_id") == document_id)
     return Item(
         collection=collection,
         source=row.source,
@@ -219,7 +218,7 @@ def _document(run: Run, collection: str, registry: Registry, document_id: str, s
             .filter((pl.col("document_id") == document_id) | (pl.col("other_document_id") == document_id) | at_paths)
             .sort("seq")
         ),
-        relations=run.store.relations[collection].current(related),
+        relations=duplicates.relations_of(run, collection, document_id),
     )
 
 

@@ -68,9 +68,9 @@ def _tables(run: Run, counts: Counter[str]) -> Iterator[Offender]:
     """Reads every column of every data file, one file at a time."""
     for table in run.store.tables:
         files = table.files()
-        for path, logged in files.select("path", "num_records").iter_rows() if len(files) else ():
+        for path, size, logged in files.select("path", "size_bytes", "num_records").iter_rows() if len(files) else ():
             try:
-                counts["row"] += (read := len(table.scan_files([path]).collect()))
+                counts["row"] += (read := len(table.scan_files({path: size}).collect()))
                 if read != logged:
                     yield Offender(f"{table.name}/{path}", f"has {read:,} rows, and its log says {logged:,}")
             except (OSError, pl.exceptions.PolarsError):

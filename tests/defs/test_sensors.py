@@ -1,0 +1,147 @@
+import threading
+from datetime import timedelta
+
+import dagster as dg
+import pytest
+
+from knowledge_pipeline.defs import background, history, sensors, tick
+from knowledge_pipeline.defs.resources import FULL_TAG
+from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.operations.rollback import rollback
+from tests.defs.automation import Automation
+from tests.project import SALARY, TRAVEL, build_and_judge, ingest
+
+OTHER = '[sources.other]\ncollection = "main"\nuri = "other"\nallow = ["everyone"]\n'
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    monkeypatch.setattr(background, "WAIT_SECONDS", 120)
+
+
+def later(monkeypatch, **time):
+    monkeypatch.setattr(history, "utc_now", lambda: utc_now() + timedelta(**time))
+
+
+def record_run(auto, status, job="ingest", partition="docs"):
+    run = dg.DagsterRun(job_name=job, status=status, tags={"dagster/partition": partition})
+    return auto.instance.add_run(run).run_id
+
+
+def test_changes_flow_past_a_broken_source_and_the_ui_shows_it_without_any_text(project):
+    project.configure(more=OTHER)
+    project.write("salary.md", SALARY)
+    auto = Automation(project)
+    assert auto.settle() == [("ingest", "docs"), ("ingest", "other"), ("release", "main")]
+    assert "The source other cannot be read" in auto.said
+    assert project.status().generation is None
+
+    (event,) = auto.tick("publish_sensor").asset_events
+    assert (event.partition, event.metadata["documents"].value) == ("main", 1)
+    assert project.paths("zirconium") == {"salary.md"}
+    assert not auto.tick("publish_sensor").asset_events
+
+    checks = [check for result in auto.results for check in result.get_asset_check_evaluations()]
+    assert [(c.partition, c.passed) for c in checks if c.check_name == "source_readable"] == [
+        ("docs", True),
+        ("other", False),
+    ]
+    assert len(checks) == 7
+    (chunks,) = auto.results[0].asset_materializations_for_node("chunks")
+    assert chunks.metadata["dagster/row_count"].value == len(chunks.metadata["preview"].records) == 1
+    assert "zirconium" not in str([auto.instance.all_logs(result.run_id) for result in auto.results])
+
+
+def test_the_publish_sensor_restricts_at_once_and_undoes_no_rollback(synced):
+    auto = Automation(synced)
+    for word in ("forty", "fifty"):  # two candidates, of which only the later may be published
+        synced.write("travel.md", TRAVEL.replace("thirty", word))
+        synced.sync(release=False)
+    auto.tick("publish_sensor")
+    assert [r.generation for r in synced.run().generations("main").releases()] == ["g000001", "g000003"]
+
+    rollback(synced.run(), "main")
+    synced.remove("manuals/alarms.md")
+    ingest(synced.run())
+    auto.tick("publish_sensor")
+    assert {row.path for row in synced.rows()} == {"travel.md"}
+    build_and_judge(synced.run())
+    auto.tick("publish_sensor")
+    assert "rollback" in auto.said and synced.paths("thirty")
+    synced.approve()
+    auto.execute(dg.RunRequest(job_name="publish", partition_key="main"))
+    assert synced.paths("fifty")
+
+
+def test_one_run_at_a_time_with_back_off_and_a_dead_run_does_not_block(project, monkeypatch):
+    project.write("travel.md", TRAVEL)
+    auto = Automation(project)
+    running = record_run(auto, dg.DagsterRunStatus.STARTED)
+    assert auto.asked() == []
+    later(monkeypatch, minutes=3)
+    auto.tick()
+    assert auto.instance.get_run_by_id(running).status == dg.DagsterRunStatus.FAILURE
+
+    later(monkeypatch, seconds=0)
+    for _ in range(5):
+        record_run(auto, dg.DagsterRunStatus.FAILURE)
+    later(monkeypatch, minutes=9)  # the sixth failure in a row waits 16 minutes
+    assert auto.asked() == [] and "tried again at" in auto.said
+    later(monkeypatch, minutes=17)
+    assert auto.asked() == [("ingest", "docs")]
+
+
+def test_a_source_that_hangs_or_raises_stops_no_tick(project, monkeypatch):
+    project.configure(more=OTHER)
+    auto, answer, real = Automation(project), threading.Event(), sensors.plan_source
+
+    def plan_source(run, source):
+        if source == "other":
+            answer.wait()
+            raise RuntimeError("no route")
+        return real(run, source)
+
+    monkeypatch.setattr(sensors, "plan_source", plan_source)
+    monkeypatch.setattr(background, "WAIT_SECONDS", 0.1)
+    while not (asked := auto.asked()):
+        pass
+    assert asked == [("ingest", "docs")]
+    with monkeypatch.context() as impatient:
+        impatient.setattr(tick, "_PATIENCE_SECONDS", 0)
+        assert ("ingest", "other") in auto.asked()  # a run has no time limit
+    answer.set()
+    while ("ingest", "other") not in auto.asked():
+        pass
+
+
+def test_settings_are_read_again_and_a_new_source_asks_for_a_reload(synced):
+    auto = Automation(synced)
+    assert auto.asked() == []
+    auto.tick("publish_sensor")
+    synced.configure(more=OTHER)
+    assert ("ingest", "other") not in auto.asked()
+    auto.tick("publish_sensor")
+    assert "reload the code location" in auto.said
+    synced.configure(allow=["group:hr"])
+    assert auto.asked() == [("ingest", "docs")]
+
+
+def test_the_night_is_a_full_ingest_then_a_full_release_then_compaction(synced):
+    synced.top["timezone"] = "Asia/Seoul"
+    synced.configure()
+    synced.sync()
+    auto, marks = Automation(synced), synced.run().store.marks
+    schedule = auto.definitions.resolve_schedule_def("nightly")
+    assert (schedule.cron_schedule, schedule.execution_timezone) == ("0 2 * * *", "Asia/Seoul")
+    context = dg.build_schedule_context(auto.instance, repository_def=auto.definitions.get_repository_def())
+    for request in schedule.evaluate_tick(context).run_requests:
+        auto.execute(request)
+    assert auto.settle() == [("release", "main"), ("maintenance", None)]
+    assert [(r.success, r.dagster_run.tags[FULL_TAG]) for r in auto.results] == [(True, "true")] * 3
+    assert len(marks.files()) <= 3
+
+
+def test_tables_are_compacted_between_nights(synced, monkeypatch):
+    auto = Automation(synced)
+    monkeypatch.setattr(sensors, "_MAINTAIN_AFTER_COMMITS", 3)
+    assert auto.settle() == [("maintenance", None)] and auto.results[0].success
