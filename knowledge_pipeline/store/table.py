@@ -208,7 +208,7 @@ class Partition(Generic[R]):
         sizes = dict(files.filter(pl.col("max.seq") > after).select("path", "size_bytes").rows()) if len(files) else {}
         if not sizes:
             return pl.LazyFrame(schema=self.table.schema)
-        rows = self.table.scan_files(sizes).with_columns(**self._literals)
+        rows = self.table.scan_files(sizes).with_columns(**self._literals).select(self.table.schema.names())
         rows = rows.filter(pl.col("seq") > after) if after else rows
         return rows if until is None else rows.filter(pl.col("seq") <= until)
 
