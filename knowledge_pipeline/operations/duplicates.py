@@ -77,8 +77,8 @@ def groups(
     run: Run, collection: str, globs: Sequence[str] = (), kinds: Sequence[str] = (), actions: Sequence[str] = ()
 ) -> list[Group]:
     """A path selects whole groups, so that it shows every copy of a file and not only the first."""
-    kinds = [_known("kind", kind.lower().replace("-", "_"), KINDS) for kind in kinds]
-    actions = [_known("action", action.upper().replace("-", "_"), ACTIONS) for action in actions]
+    kinds = [_known("kind", kind, KINDS) for kind in kinds]
+    actions = [_known("action", action, ACTIONS) for action in actions]
     by_action: dict[Action, list[Link]] = defaultdict(list)
     for link in _links(run, collection):
         if link.kind in (kinds or KINDS) and link.action in (actions or ACTIONS):
@@ -96,9 +96,10 @@ def groups(
 
 
 def _known(what: str, value: str, known: Sequence[str]) -> str:
-    if value not in known:
-        raise UsageError(f"There is no {what} {value!r}. {suggest(value, known)}")
-    return value
+    spellings = {name.lower(): name for name in known}
+    if not (name := spellings.get(value.lower().replace("-", "_"))):
+        raise UsageError(f"There is no {what} {value!r}. {suggest(value, spellings)}")
+    return name
 
 
 def _connected(links: list[Link]) -> Iterable[list[Link]]:

@@ -105,7 +105,7 @@ def test_the_changes_turn_one_text_into_the_other(start, old, new, end):
 
 def test_signatures_are_a_storage_format():
     signature = sign("", Text("Close valve V-1 first. 밸브를 먼저 닫는다."))
-    assert ids.bytes_digest(signature.keys + signature.sketch)[:16] == "0f3e4e2b3e0b939f"
+    assert ids.bytes_digest(signature.keys + signature.sketch)[:16] == "70da66d3f1bd2d29"
 
 
 def test_signing_loads_no_scipy_and_leaves_datasketch_usable():

@@ -1,6 +1,7 @@
 """Scores duplicate detection on the model-labelled set in duplicates.toml. `pytest -s` prints the table."""
 
 import os
+import textwrap
 import tomllib
 from collections import Counter
 from pathlib import Path
@@ -45,6 +46,40 @@ def edited(text, edits):
 def repackaged(text, language):
     """Other bytes for the same words: another encoding, line ending and wrapping."""
     return text.replace(".\n", ".  ").replace("\n", "\r\n").encode("utf-16" if language == "en" else "cp949")
+
+
+def pdf(text, language, producer):
+    """One page, in a font that every reader knows by name."""
+    fonts = {
+        "en": "/Subtype/Type1/BaseFont/Helvetica",
+        "ko": "/Subtype/Type0/BaseFont/HYGoThic-Medium/Encoding/UniKS-UCS2-H/DescendantFonts[<</Type/Font"
+        "/Subtype/CIDFontType0/BaseFont/HYGoThic-Medium"
+        "/CIDSystemInfo<</Registry(Adobe)/Ordering(Korea1)/Supplement 1>>>>]",
+    }
+    lines = (line.encode("ascii" if language == "en" else "utf-16-be").hex() for line in textwrap.wrap(text, 40))
+    stream = "BT /F 11 Tf 14 TL 50 750 Td " + " ".join(f"<{line}> Tj T*" for line in lines) + " ET"
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Contents 4 0 R/Resources<</Font<</F 5 0 R>>>>>>",
+        f"<</Length {len(stream)}>>stream\n{stream}\nendstream",
+        f"<</Type/Font{fonts[language]}>>",
+        f"<</Producer({producer})>>",
+    ]
+    body, offsets = "%PDF-1.4\n", ""
+    for number, content in enumerate(objects, 1):
+        offsets += f"{len(body):010} 00000 n \n"
+        body += f"{number} 0 obj\n{content}\nendobj\n"
+    trailer = f"trailer<</Size 7/Root 1 0 R/Info 6 0 R>>\nstartxref\n{len(body)}\n%%EOF\n"
+    return f"{body}xref\n0 7\n0000000000 65535 f \n{offsets}{trailer}"
+
+
+def write_pdfs(project, language):
+    for notice in SET["notices"]:
+        paths = [f"{language}/{notice['name']}-{producer}.pdf" for producer in ("word", "scanner")]
+        for path in paths:
+            project.write(path, pdf(notice[language], language, path))
+        yield Pair("same_content_different_pdf_metadata", language, *paths, ("normalized_exact",))
 
 
 def write_topic(project, topic, language):
@@ -97,6 +132,7 @@ def evaluated(tmp_path_factory):
     pairs = list(write_other_tenant(project.root / "other"))
     for language in ("en", "ko"):
         pairs += [pair for topic in SET["topics"] for pair in write_topic(project, topic, language)]
+        pairs += write_pdfs(project, language)
         project.write(f"{language}/manual.md", "\n".join(topic[language] for topic in SET["topics"]))
     relate(project)
     project.move("inbox", "filed")

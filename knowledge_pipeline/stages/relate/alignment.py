@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knowledge_pipeline.stages.relate.shingles import SHORT_AT_END, Text
+from knowledge_pipeline.stages.relate.shingles import Text
 
 _LARGEST_GAP = 40_000  # tokens on one side times tokens on the other; a larger gap counts as one change
 
@@ -39,7 +39,7 @@ def _fixed_points(a: Text, b: Text) -> list[tuple[int, int]]:
     """The positions of shingles that each text has once, as many as keep their order in both."""
     once = []
     for text in (a, b):
-        values, first, counts = np.unique(text.shingles[:-SHORT_AT_END], return_index=True, return_counts=True)
+        values, first, counts = np.unique(text.shingles, return_index=True, return_counts=True)
         once.append((values[counts == 1], first[counts == 1]))
     _, in_a, in_b = np.intersect1d(once[0][0], once[1][0], assume_unique=True, return_indices=True)
     points = sorted(zip(once[0][1][in_a].tolist(), once[1][1][in_b].tolist(), strict=True))

@@ -1,7 +1,6 @@
 """Near copies and excerpts: signatures name a few candidates, and the texts themselves decide."""
 
 from collections.abc import Iterator, Set
-from itertools import islice
 
 import numpy as np
 
@@ -20,7 +19,7 @@ _SHORTEST_PART = 20  # shingles
 _ESTIMATE_MARGIN = 0.2  # how far below its threshold a signature's estimate may lie
 _CONSIDERED, _COMPARED = 12, 4  # candidates for one text, besides its own excerpts
 _CROWD = 24
-_PAIRS_IN_MEMORY = 500
+_ANCHORS_IN_MEMORY = 100_000  # about 4 MB of text
 
 
 class Overlaps:
@@ -34,8 +33,7 @@ class Overlaps:
         neighbours = self._signatures.neighbours(digest for digest in sorted(digests) if digest in self._signatures)
         pairs = {frozenset((a, b)) for a, found in neighbours for b in self._candidates(a, found)} - self._seen
         self._seen |= pairs
-        waiting = iter(sorted(map(sorted, pairs)))
-        while batch := list(islice(waiting, _PAIRS_IN_MEMORY)):
+        for batch in self._batches(sorted(map(sorted, pairs))):
             needed = {digest for pair in batch for digest in pair}
             texts = {digest: text for digest, text in self._texts.items() if digest in needed}
             self._texts = texts = texts | {d: Text(text) for d, text in self._documents.read(needed - texts.keys())}
@@ -44,6 +42,14 @@ class Overlaps:
                     self._documents.run.work["compared"] += 1
                     if match := compare(a, texts[a], b, texts[b]):
                         yield match
+
+    def _batches(self, pairs: list[list[str]]) -> Iterator[list[list[str]]]:
+        start, size = 0, 0
+        for end, pair in enumerate(pairs, 1):
+            size += sum(len(self._anchors(digest)) for digest in pair)
+            if size >= _ANCHORS_IN_MEMORY or end == len(pairs):
+                yield pairs[start:end]
+                start, size = end, 0
 
     def _sign(self, digests: set[str]) -> Iterator[Signature]:
         for digest, content in self._documents.read(digests):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from knowledge_pipeline.model.relations import Action, Evidence, Kind, Relation
 from knowledge_pipeline.stages.relate.documents import Document
 
-DETECTOR = "detector-2"  # raise it when a threshold or a rule changes: everything is then judged again
+DETECTOR = "detector-3"  # raise it when a threshold or a rule changes: everything is then judged again
 
 _WITHOUT_DIFFERENCE: dict[Kind, Action] = {
     "byte_exact": "LINK_AS_COPY",

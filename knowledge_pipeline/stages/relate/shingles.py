@@ -14,10 +14,9 @@ from knowledge_pipeline.model.relations import Signature
 
 Hashes: TypeAlias = npt.NDArray[np.uint32]
 
-METHOD = "shingles-2"  # raise it when tokens, shingles or keys change
+METHOD = "shingles-3"  # raise it, and `policy.DETECTOR`, when tokens, shingles or keys change
 BANDS, _BAND_ROWS = 24, 3  # texts with a resemblance of 0.6 share a band 997 times in 1,000
 _WORDS, _SYLLABLES = 3, 5
-SHORT_AT_END = _SYLLABLES - 1  # the last shingles of a text may run past its end
 _ANCHOR_WINDOW = 12
 _MINHASH_BATCH = 8192
 
@@ -28,7 +27,7 @@ _LETTER = f"[^\\W{_SYLLABLE}]"
 _WORD = f"(?:(?<!\\w)[-−+.](?=\\d))?{_LETTER}+(?:(?:[-./:'’]|,(?=\\d)){_LETTER}+)*"
 _SIGN = r"!=|[<>=+%$]|(?<=\w)#|(?<=\d )[-*/](?= \d)|[^\w\s\x00-\x7f«·»\u2010-\u2027\u3000-\u303f]"
 _TOKEN = re.compile(f"{_WORD}|[{_SYLLABLE}]|{_SIGN}")
-_SENTENCE_END = re.compile(r"[.!?。]\W*\s|\n")
+_SENTENCE_END = re.compile(r"[.!?。]\W{0,3}\s|\n")
 
 
 class Text:
@@ -47,13 +46,15 @@ class Text:
 
     @cached_property
     def shingles(self) -> Hashes:
-        """For each token, a hash of the three words, or the five syllables, that begin with it."""
+        """For each token but the last few, a hash of the three words, or the five syllables, that begin with it."""
         count = len(self.tokens)
         hashes = np.zeros(count + _SYLLABLES, np.uint32)
         hashes[:count] = np.fromiter(map(zlib.crc32, map(str.encode, self.tokens)), np.uint32, count)
         runs = [hashes[at : at + count] for at in range(_SYLLABLES)]
         first = np.array(self.tokens, "U1")
-        return np.where((first >= "\u3040") & (first <= "힣"), combine(runs), combine(runs[:_WORDS]))
+        is_syllable = (first >= "\u3040") & (first <= "힣")
+        overruns = np.count_nonzero(np.arange(count) + np.where(is_syllable, _SYLLABLES, _WORDS) > count)
+        return np.where(is_syllable, combine(runs), combine(runs[:_WORDS]))[: max(count - overruns, 1)]
 
     @cached_property
     def distinct(self) -> Hashes:

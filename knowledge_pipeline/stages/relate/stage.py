@@ -1,6 +1,6 @@
 """Relates documents whose texts repeat each other. It writes relations, and changes no document and no index."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 from datetime import timedelta
 
 import polars as pl
@@ -54,10 +54,9 @@ def _work(run: Run, collection: str, window: Window) -> Done:
     fresh = {text for text in unknown if all(document.id in after for document in holders[text])}
     bereft = {(text, match.kind) for match in old if match.texts not in matches for text in match.texts & set(holders)}
     if fresh or bereft or embedded:
-        found = _search(run, collection, documents, fresh, bereft)
-        displaced = _displaced(table, found.values())
+        found, displaced = _reconciled(table, _search(run, collection, documents, fresh, bereft))
         standing += displaced
-        gone = {frozenset((relation.from_text, relation.to_text)) for relation in displaced}
+        gone = set(map(_texts, displaced))
         matches = {key: match for key, match in matches.items() if key not in gone} | found
 
     now, holders = utc_now(), documents.holders(texts.union(*matches))
@@ -96,6 +95,8 @@ def _search(run: Run, collection: str, documents: Documents, fresh: set[str], be
     if contracts := run.contracts(collection):
         asking = fresh | {text for text, kind in bereft if kind == "semantic"}
         found |= {match.texts: match for match in proposals(documents, contracts, asking)}
+    if not (fresh or bereft):
+        return found
     overlaps = Overlaps(documents)
     shared = list(overlaps.of(fresh))
     alone = {text for text, kind in bereft if kind != "semantic"}.difference(*(match.texts for match in shared))
@@ -107,10 +108,17 @@ def _standing(table: Partition[Relation], texts: Set[str] | None) -> list[Relati
     return table.read(rows if texts is None else rows.filter(among("from_text", {*texts}) | among("to_text", {*texts})))
 
 
-def _displaced(table: Partition[Relation], found: Iterable[Match]) -> list[Relation]:
-    """A text has one proposed translation, so a nearer one ends the earlier."""
-    texts = {text for match in found if match.kind == "semantic" for text in match.texts}
-    return [relation for relation in _standing(table, texts) if relation.kind == "semantic"] if texts else []
+def _reconciled(table: Partition[Relation], found: Matches) -> tuple[Matches, list[Relation]]:
+    """A proposed translation gives way to shared words, and ends the earlier proposals for its two texts."""
+    texts = {text for match in found.values() if match.kind == "semantic" for text in match.texts}
+    standing = _standing(table, texts) if texts else []
+    overlapping = {_texts(relation) for relation in standing if relation.kind != "semantic"}
+    kept = {key: match for key, match in found.items() if match.kind != "semantic" or key not in overlapping}
+    return kept, [relation for relation in standing if relation.kind == "semantic"]
+
+
+def _texts(relation: Relation) -> frozenset[str]:
+    return frozenset((relation.from_text, relation.to_text))
 
 
 def _record(table: Partition[Relation], standing: list[Relation], wanted: list[Relation]) -> int:
