@@ -5,13 +5,22 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from knowledge_pipeline.model.parses import CanonicalDocument
-from knowledge_pipeline.stages.identify.likeness import Profile, Text, are_distinct, name_of, overlap, profile_of
+from knowledge_pipeline.stages.identify.likeness import (
+    Profile,
+    Text,
+    agreements,
+    are_distinct,
+    name_of,
+    overlap,
+    profile_of,
+)
 from knowledge_pipeline.store.table import Partition, among
 
 # The least share of text in common, by how many of the file name and the title agree.
 MOVED = (0.6, 0.45, 0.3)
 RETURNED = (1.1, 0.7, 0.7)  # with no departure in the same scan to go by, it takes more
 RELATED = 0.3
+_WEIGHTS = {"name": 0.2, "title": 0.1, "folders": 0.3}  # in ranking rivals, beside the share of text
 _MARGIN = 0.08  # by which a pair must beat every rival of either file
 _SAMPLE, _TOO_COMMON, _CANDIDATES, _LOADED_AT_ONCE = 128, 24, 8, 500
 
@@ -68,10 +77,10 @@ def clear_pairs(
     scored = []
     for pair in pairs:
         old, new = olds[pair.old], news[pair.new]
-        name = name_of(old.path) == name_of(new.path)
-        title = bool(old.profile.title) and old.profile.title == new.profile.title
-        if pair.common >= least[name + title] and not are_distinct(old, new):
-            scored.append((pair.common + 0.2 * name + 0.1 * title + 0.3 * _shared_folders(old.path, new.path), pair))
+        agreed = agreements(old, new)
+        if pair.common >= least[len(agreed)] and not are_distinct(old, new):
+            hints = sum(_WEIGHTS[label] for label in agreed) + _WEIGHTS["folders"] * _shared_folders(old.path, new.path)
+            scored.append((pair.common + hints, pair))
     scored.sort(reverse=True)
     settled: list[Pair] = []
     while scored:

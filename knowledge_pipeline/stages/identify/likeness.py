@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections import Counter
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ Hashes = NDArray[np.uint32]  # sorted, without repeats
 
 _COMPARED_CHARACTERS = 200_000
 _PROSE = ("paragraph", "list_item")
-_ENOUGH_PROSE = 15
+_ENOUGH_PROSE, _RECURRING = 15, 3
 # Japanese and Chinese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]+")
 _CODE = re.compile(r"(?<![A-Za-z0-9])([A-Za-z]{1,6})-?(\d{2,8}[A-Za-z]?)(?![A-Za-z0-9])")
@@ -27,7 +27,8 @@ class Profile(NamedTuple):
 
     pairs: Hashes  # of neighbouring words
     prose: Hashes  # the same, without code and tables, which a translation leaves as they are
-    vocabulary: str
+    vocabulary: str  # each word once, between spaces
+    recurring: str
     codes: frozenset[tuple[str, str]]  # E204 is ("e", "204")
     title: str
     language: str
@@ -41,14 +42,16 @@ class Text(NamedTuple):
 def profile_of(document: CanonicalDocument) -> Profile:
     text = "\n".join(element.text for element in document.elements)[:_COMPARED_CHARACTERS]
     prose = "\n".join(element.text for element in document.elements if element.kind in _PROSE)[:_COMPARED_CHARACTERS]
-    words = _words(text)
+    words, title = _words(text), (document.title or document.first_heading).casefold()
+    counts = Counter([*words, *_words(document.title)])
     codes = {(letters.lower(), digits.lower()) for letters, digits in _CODE.findall(text)}
     return Profile(
         _pairs(words),
         _pairs(_words(prose)),
-        " ".join(set(words)),
+        f" {' '.join(counts)} ",
+        f" {' '.join(word for word, count in counts.items() if count >= _RECURRING)} ",
         frozenset(code for code in codes if code[0] not in ("v", "rev")),
-        (document.title or document.first_heading).casefold(),
+        title,
         document.language,
     )
 
@@ -63,9 +66,16 @@ def overlap(a: Hashes, b: Hashes) -> tuple[float, float]:
     return (2 * common / (len(a) + len(b)), common / min(len(a), len(b))) if common else (0.0, 0.0)
 
 
+def agreements(old: Text, new: Text) -> set[str]:
+    """Which of "name" and "title" they have in common."""
+    same = {"name": name_of(old.path) == name_of(new.path), "title": (old.profile.title or None) == new.profile.title}
+    return {label for label, agrees in same.items() if agrees}
+
+
 def are_distinct(old: Text, new: Text) -> bool:
     """Whether what they share is a template, or the parts that a translation keeps."""
-    return any(test(old, new) for test in (_translated, _numbered_apart, _code_exchanged, _subject_exchanged))
+    signs = (_translated, _numbered_apart, _code_exchanged, _subject_exchanged, _subject_added)
+    return any(sign(old, new) for sign in signs)
 
 
 def _translated(old: Text, new: Text) -> bool:
@@ -99,22 +109,30 @@ def _kinds(code: tuple[str, str]) -> tuple[object, ...]:
 def _subject_exchanged(old: Text, new: Text) -> bool:
     """Each is named after something that its own text speaks of and the other's does not: Seoul here, Busan there."""
 
-    def own_subject(text: Text, other: Text) -> bool:
-        named = set(_labels(text)) - set(_labels(other))
-        known = f"{other.profile.vocabulary} {other.profile.title}"
-        # As part of a word too, since Korean joins particles to a noun.
-        spoken = f" {text.profile.vocabulary} {' '.join(_words(text.profile.title))} "
-        return any(_occurs(word, spoken) and not _occurs(word, f" {known} ") for word in named)
+    def has_own_subject(text: Text, other: Text) -> bool:
+        spoken, known = text.profile.vocabulary, other.profile.vocabulary
+        return any(_occurs(word, spoken) and not _occurs(word, known) for word in _naming(text) - _naming(other))
 
-    return own_subject(old, new) and own_subject(new, old)
+    return has_own_subject(old, new) and has_own_subject(new, old)
 
 
-def _occurs(word: str, words: str) -> bool:
-    return (f" {word} " if word.isascii() and len(word) < 4 else word) in words
+def _subject_added(old: Text, new: Text) -> bool:
+    """Under another name and title, one keeps speaking of something that the other never does: `trim` and `trimEnd`."""
+    return not agreements(old, new) and any(
+        f" {word} " in text.profile.recurring and not _occurs(word, other.profile.vocabulary, whole=word.isascii())
+        for text, other in ((old, new), (new, old))
+        for word in _naming(text) - _naming(other)
+    )
 
 
-def _labels(text: Text) -> Iterable[str]:
-    return _words(_EDITION.sub(" ", f"{PurePosixPath(text.path).with_suffix('')} {text.profile.title}".casefold()))
+def _occurs(word: str, words: str, whole: bool = False) -> bool:
+    """As part of a word too, since Korean joins particles to a noun and English has plurals."""
+    return (f" {word} " if whole or (word.isascii() and len(word) < 4) else word) in words
+
+
+def _naming(text: Text) -> set[str]:
+    """The words of its path and its title."""
+    return set(_words(_EDITION.sub(" ", f"{text.path.rpartition('.')[0]} {text.profile.title}".casefold())))
 
 
 def _words(text: str) -> list[str]:
