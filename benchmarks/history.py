@@ -137,7 +137,7 @@ class Replay:
         return texts
 
     def chunk_retention(self) -> tuple[int, int]:
-        """Of the chunks in edited files whose text and headings stayed, how many kept their id, and how many there are."""
+        """Of edited files' chunks whose text and headings stayed: how many kept their id, and how many there are."""
         chunks, kept, unchanged = chunks_of(self.project), 0, 0
         for old, new in self.found.edits:
             if old != new:

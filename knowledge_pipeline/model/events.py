@@ -17,6 +17,7 @@ class Fact(Struct, frozen=True, omit_defaults=True):
     value: Any = None
     time: datetime | None = None
     doubt: str | None = None  # why an event that may have changed `value` was set aside
+    doubted_id: str | None = None  # a sound event with this id is its correction
 
 
 Facts = dict[str, Fact]

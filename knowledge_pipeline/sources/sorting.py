@@ -1,5 +1,6 @@
 """Sorts a listing into documents, their sidecars, and what is left out."""
 
+import unicodedata
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -62,6 +63,8 @@ def _why_excluded(item: SourceObject, settings: SourceSettings, max_mb: int) -> 
     name = item.path.rpartition("/")[2]
     if item.excluded:
         return item.excluded
+    if "//" in f"/{item.path}" or not unicodedata.is_normalized("NFC", item.path):  # it could slip past a rule
+        return "its source gave a path that is absolute, has an empty part or is not in composed Unicode"
     if item.path == settings.completion_marker:
         return "the completion marker"
     if name.startswith(("~$", ".~lock.")):

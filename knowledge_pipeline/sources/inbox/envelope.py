@@ -3,8 +3,10 @@
 import base64
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
@@ -35,6 +37,7 @@ class Change(NamedTuple):
     sequence: int | None  # None for an S3 notification, which only says where to look
     time: datetime | None
     data: dict[str, Any]
+    sent_id: str | None = None
 
 
 class Remains(NamedTuple):
@@ -77,12 +80,14 @@ def read_event(given: Any, source: SourceSettings, timezone: str) -> Change | No
         raise ValueError("`sequence` must be a whole number that grows with each change")
     if "data_base64" in given:
         raise ValueError("`data_base64` is not read: put the bytes in `data.base64`")
+    if misplaced := next((key for key in _RESTRICTING if key in given), None):
+        raise ValueError(f"`{misplaced}` belongs in `data`")
     subject = _subject(given.get("subject"), source)
     data = _data(kind, {} if given.get("data") is None else given["data"], source, timezone)
     if kind == "upsert" and source.events_only and "path" not in data:
         clean_path(subject, "subject")  # it stands for the path until an event gives one
     time = parse_time(_name(given["time"], "time"), timezone) if given.get("time") else None
-    return Change(kind, subject, sequence, time, data)
+    return Change(kind, subject, sequence, time, data, _name(given["id"], "id"))
 
 
 def inline_content(data: dict[str, Any]) -> bytes | None:
@@ -99,48 +104,38 @@ def clean_path(given: Any, what: str) -> str:
     return path
 
 
-def remains(given: Any, line: bytes, source: SourceSettings) -> Remains:
-    """`given` is None where the line is not JSON; its text is searched then."""
-    if not isinstance(given, dict):
-        subjects = _strings_called("subject", line)
-        return Remains(next(iter(_strings_called("id", line)), None), _valid(subjects, source), None, _doubts(line))
-    data = given.get("data") or {}
-    kind = _kind(given)
-    known = kind in _TAKES and isinstance(data, dict) and data.keys() <= _TAKES["upsert"] and "data_base64" not in given
-    misplaced = [key for key in _RESTRICTING if key in given]
-    if known and not misplaced:
+def remains(given: Any, source: SourceSettings) -> Remains:
+    given = given if isinstance(given, dict) else {}
+    kind, data = _kind(given), given.get("data") or {}
+    understood = kind in _TAKES and isinstance(data, dict) and data.keys() <= _TAKES["upsert"]
+    if understood and given.keys().isdisjoint((*_RESTRICTING, "data_base64")):
         aspects = [key for key in _RESTRICTING if key in data]
         aspects += ["live"] * (kind == "delete") + ["path"] * (kind == "move" and source.events_only)
         aspects += ["allow"] * (kind == "access" and not aspects)
     else:
-        keys = [*given, *data] if isinstance(data, dict) else []
-        aspects = ["allow", *["deny"] * ("deny" in keys)]
-    sent_id = ascii(given["id"])[1:-1][:_MAX_NAME] if isinstance(given.get("id"), str) else None
-    return Remains(sent_id, _valid([given.get("subject")], source), _sequence(given.get("sequence")), aspects)
+        aspects = ["allow", *["deny"] * ("deny" in given or (isinstance(data, dict) and "deny" in data))]
+    subjects = _readable(partial(_subject, source=source), [given.get("subject")])
+    sent_ids = _readable(partial(_name, what="id"), [given.get("id")])
+    return Remains(next(iter(sent_ids), None), subjects, _sequence(given.get("sequence")), aspects)
 
 
-def _doubts(line: bytes) -> list[str]:
-    return ["allow", *["deny"] * (b'"deny"' in line)]
+def remains_of_line(line: bytes, source: SourceSettings) -> Remains:
+    """For a line that is not JSON."""
+
+    def values(key: bytes) -> list[bytes]:
+        return re.findall(rb'"%b"\s*:\s*("(?:[^"\\]|\\.){1,%d}"|\d+)' % (key, _MAX_NAME), line)
+
+    subjects = _readable(lambda text: _subject(read_json(text), source), values(b"subject"))
+    sent_ids = _readable(lambda text: _name(read_json(text), "id"), values(b"id"))
+    return Remains(next(iter(sent_ids), None), subjects, None, ["allow", *["deny"] * (b'"deny"' in line)])
 
 
-def _strings_called(key: str, line: bytes) -> list[Any]:
+def _readable(read: Callable[[Any], str], values: list[Any]) -> list[str]:
     found = []
-    for text in re.findall(rb'"%b"\s*:\s*("(?:[^"\\]|\\.){1,%d}"|\d+)' % (key.encode(), _MAX_NAME), line):
-        try:
-            found.append(_name(read_json(text), key))
-        except ValueError:
-            continue
+    for value in values:
+        with suppress(ValueError):
+            found.append(read(value))
     return found
-
-
-def _valid(subjects: list[Any], source: SourceSettings) -> list[str]:
-    valid = []
-    for subject in subjects:
-        try:
-            valid.append(_subject(subject, source))
-        except ValueError:
-            continue
-    return valid
 
 
 def _subject(given: Any, source: SourceSettings) -> str:

@@ -27,6 +27,16 @@ class Ledger:
 
     def apply(self, change: Change, content: Any) -> set[str]:
         """Returns the subjects that it changed: none if it is late."""
+        touched = self._say(change, content)
+        known = self.facts(change.subject)
+        corrected = {
+            key: replace(fact, doubt=None, doubted_id=None)
+            for key, fact in known.items()
+            if fact.doubt and fact.doubted_id == change.sent_id
+        }
+        return touched | self._record(change.subject, corrected, follow=False)
+
+    def _say(self, change: Change, content: Any) -> set[str]:
         assert change.sequence is not None
         order, kind = (change.sequence,), change.kind
         said = {key: value for key, value in change.data.items() if key in SIDECAR_KEYS}
@@ -48,7 +58,9 @@ class Ledger:
             for aspect in event.aspects:
                 known = self.facts(subject).get(aspect, Fact((-1,)))
                 sequence = known.order[0] + (not known.doubt) if event.sequence is None else event.sequence
-                touched |= self._record(subject, {aspect: replace(known, order=(sequence,), doubt=why)})
+                touched |= self._record(
+                    subject, {aspect: replace(known, order=(sequence,), doubt=why, doubted_id=event.sent_id)}
+                )
         return touched
 
     def _move(self, change: Change, said: dict[str, Any]) -> set[str]:

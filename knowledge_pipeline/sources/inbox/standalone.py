@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import PipelineError, SourceError
 from knowledge_pipeline.model.events import Facts
-from knowledge_pipeline.model.metadata import read_json
+from knowledge_pipeline.model.metadata import SIDECAR_SUFFIX, read_json
 from knowledge_pipeline.sources.base import Listing, SourceObject
 from knowledge_pipeline.sources.inbox.envelope import inline_content, unwrap
 from knowledge_pipeline.sources.inbox.facts import described, last_time, value_of
@@ -25,8 +25,10 @@ class EventSource(Streamed):
     def list(self) -> Listing:
         return self._listed(self.stream.known())
 
-    def list_changes(self) -> tuple[Listing, set[str]]:
+    def list_changes(self) -> tuple[Listing, set[str]] | None:
         stream = self.stream
+        if stream.has_path_ending(SIDECAR_SUFFIX):  # a file must be listed with its sidecar
+            return None
         claims = {
             (stream.path_of(subject, state), subject)
             for subject, facts in stream.changed.items()

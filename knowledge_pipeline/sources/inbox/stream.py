@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +15,15 @@ from knowledge_pipeline.model.errors import SourceError
 from knowledge_pipeline.model.events import Event, Facts
 from knowledge_pipeline.model.metadata import read_json
 from knowledge_pipeline.sources.base import Listing, SourceObject
-from knowledge_pipeline.sources.inbox.envelope import Change, Remains, inline_content, read_event, remains, unwrap
+from knowledge_pipeline.sources.inbox.envelope import (
+    Change,
+    Remains,
+    inline_content,
+    read_event,
+    remains,
+    remains_of_line,
+    unwrap,
+)
 from knowledge_pipeline.sources.inbox.facts import Ledger, value_of
 from knowledge_pipeline.sources.inbox.mailbox import Mailbox, Position
 from knowledge_pipeline.store.catalog import Store
@@ -70,6 +78,12 @@ class Stream:
         """Today's facts of every subject, or of at least those that have one of these paths."""
         return self._stored(pl.lit(True) if paths is None else among("path", set(paths))) | self.changed
 
+    def has_path_ending(self, suffix: str) -> bool:
+        stored = self._table.scan(until=self._until).select(
+            pl.col("path").str.to_lowercase().str.ends_with(suffix).any()
+        )
+        return any((row.path or "").lower().endswith(suffix) for row in self.rows) or stored.collect().item()
+
     def times(self, paths: Collection[str]) -> dict[str, datetime]:
         return {path: self._times[path] for path in paths if path in self._times}
 
@@ -121,31 +135,27 @@ class Stream:
             event_id = ids.digest(position.file, position.start, position.line_digest, index)
             return Event(event_id=event_id, observed_at=utc_now(), **position._asdict(), **values)
 
-        def refused(index: int, given: Any, error: Exception) -> _Delivery:
-            left = remains(given, line, self._source)
+        def refused(index: int, left: Remains, error: Exception) -> _Delivery:
             about = {"sent_id": left.sent_id, "subject": next(iter(left.subjects), None)}
             return _Delivery(row(index, outcome="set_aside", reason=str(error).rstrip(".")[:500], **about), left)
 
         try:
             events = list(unwrap(read_json(line)))
         except (ValueError, RecursionError) as error:
-            yield refused(0, None, error)
+            yield refused(0, remains_of_line(line, self._source), error)
             return
         for index, given in enumerate(events):
             try:
                 change = read_event(given, self._source, self._timezone)
             except ValueError as error:
-                yield refused(index, given, error)
+                yield refused(index, remains(given, self._source), error)
                 continue
             if change is None:
                 yield _Delivery(row(index, outcome="ignored"), None)
                 continue
-            sound = partial(row, index, outcome="applied", kind=change.kind, subject=change.subject)
-            if change.sequence is None:
-                yield _Delivery(sound(event_time=change.time), change)
-                continue
-            sent_id = ascii(str(given["id"]))[1:-1]
-            event = sound(event_time=change.time, sent_id=sent_id, sequence=str(change.sequence))
+            sequence = None if change.sequence is None else str(change.sequence)
+            about = {"kind": change.kind, "subject": change.subject, "sent_id": change.sent_id, "sequence": sequence}
+            event = row(index, outcome="applied", event_time=change.time, **about)
             data = {key: value for key, value in change.data.items() if key not in ("text", "base64")}
             yield _Delivery(event, change._replace(data=data), _content(change, position, index))
 
@@ -154,15 +164,16 @@ class Stream:
         targets = {change.data["path"] for change in changes if change.kind == "move"}
         self._load({row.subject for row, _, _ in deliveries if row.subject} | targets)
         refused = self._refused_before([row for row, _, _ in deliveries if row.outcome == "set_aside"])
+        sound = {(d.row.sent_id, d.row.subject): at for at, d in enumerate(deliveries) if isinstance(d.said, Change)}
         rows: list[Event] = []
         last_row: dict[str, int] = {}
-        # In order of sequence, since a move carries along what is known by then.
-        for row, said, content in sorted(deliveries, key=lambda d: int(d.row.sequence or 10**40)):
+        # By sequence, since a move carries along what is known by then. Malformed events come last, to be safe.
+        for at, (row, said, content) in sorted(enumerate(deliveries), key=lambda d: int(d[1].row.sequence or 10**40)):
             touched: set[str] = set()
             if isinstance(said, Remains):
                 if refused.setdefault(row.line_digest, (row.file, row.start)) != (row.file, row.start):
                     row = replace(row, outcome="late")
-                else:
+                elif not (row.sent_id and sound.get((row.sent_id, row.subject), -1) > at):  # else corrected already
                     where = f"line {row.line} of {row.file} in the inbox"
                     touched = self._ledger.doubt(said, f"the event on {where} was set aside ({row.reason})")
             elif said:
@@ -173,6 +184,10 @@ class Stream:
                     row = replace(row, outcome="late")
             last_row |= dict.fromkeys(touched, len(rows))
             rows.append(row)
+        return self._with_facts(rows, last_row)
+
+    def _with_facts(self, rows: list[Event], last_row: dict[str, int]) -> list[Event]:
+        """Puts each subject's facts on the last row that changed them, or on a copy if that row is another's."""
         for subject, at in last_row.items():
             facts = self.changed[subject]
             known = replace(rows[at], subject=subject, path=self.path_of(subject, facts), facts=facts)
