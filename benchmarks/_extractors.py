@@ -48,9 +48,9 @@ def _runs(node: ElementTree.Element) -> str:
     name = node.tag.rpartition("}")[2]
     if name in ("Fallback", "oMath", "moveFrom", "rPh"):  # a second copy, an equation, text that was moved away
         return " "
-    return (
-        node.text or "" if name == "t" else " " * (name in ("p", "br", "tab", "si", "is")) + "".join(map(_runs, node))
-    )
+    if name == "t":
+        return node.text or ""
+    return " " * (name in ("p", "br", "tab", "si", "is")) + "".join(map(_runs, node))
 
 
 def _strings(file: Path) -> str:

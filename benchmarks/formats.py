@@ -91,9 +91,8 @@ def quality(groups):
         t = sum((measure(file, format, encoder, notes) for file in files), Counter())
         recall = " | ".join(f"{t[key] / t['words']:.3f}" if t["words"] else "" for key in ("found", "whole"))
         speed, against = t["bytes"] / 1e6 / (t["seconds"] or 1), NAMES.get(name, "a transcript" * bool(t["words"]))
-        print(
-            f"| {name} | {t['files']} | {t['read']} | {speed:.2f} | {recall} | {against} | {t['chunks']} | {t['cited']} |"
-        )
+        row = (name, t["files"], t["read"], f"{speed:.2f}", recall, against, t["chunks"], t["cited"])
+        print(f"| {' | '.join(map(str, row))} |")
     print("", *(f"- {note}" for note in notes), sep="\n")
 
 
@@ -130,7 +129,8 @@ def write_long_pdf(files, target):
         source = pypdfium2.PdfDocument(file)
         long.import_pages(source, list(range(min(len(source), LONG_PAGES - len(long)))))
         if len(long) == LONG_PAGES:
-            return long.save(target)
+            break
+    long.save(target)
 
 
 def main():
@@ -149,7 +149,8 @@ def main():
         parser.error(f"{arguments.data / 'files'} holds no PDF file")
     groups = {name: files[: arguments.size] for name, files in groups.items()}
     if arguments.long_pdf:
-        return write_long_pdf(groups["pdf"], arguments.long_pdf)
+        write_long_pdf(groups["pdf"], arguments.long_pdf)
+        return
     quality(groups)
     if not arguments.no_speed:
         speed(groups["pdf"])

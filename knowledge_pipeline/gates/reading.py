@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from knowledge_pipeline.model.canonical import Element
+from knowledge_pipeline.model.canonical import Box, Element
 from knowledge_pipeline.model.parses import CanonicalDocument
 
 MIN_OCR_CONFIDENCE = 0.8
@@ -25,15 +25,17 @@ def ocr_confidence(elements: Sequence[Element]) -> float:
 
 
 def reading_order(elements: Sequence[Element]) -> float:
-    """The share of the steps between blocks that a reader could make: not up the same column, nor back to the left.
-
-    A step to the left is right when it leads below the earlier block.
-    """
+    """The share of the steps from one block to the next that a reader could make."""
     places = (element.place for element in elements if element.place.boxes)
     steps = [(a.boxes[-1], b.boxes[0]) for a, b in pairwise(places) if a.surface == b.surface]
-    upward = sum(after[3] <= before[1] and after[0] < (before[0] + before[2]) / 2 for before, after in steps)
-    leftward = sum(before[1] < after[3] and after[1] < before[3] and after[2] <= before[0] for before, after in steps)
-    return 1 - (upward + leftward) / max(len(steps), _FEW_STEPS)
+    return 1 - sum(_goes_backwards(*step) for step in steps) / max(len(steps), _FEW_STEPS)
+
+
+def _goes_backwards(before: Box, after: Box) -> bool:
+    """Whether the step from one block to the next leads up the same column, or to the left at the same height."""
+    if after[3] <= before[1]:
+        return after[0] < (before[0] + before[2]) / 2
+    return after[1] < before[3] and after[2] <= before[0]
 
 
 def doubts_about(document: CanonicalDocument) -> Iterator[str]:

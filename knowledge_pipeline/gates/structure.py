@@ -97,10 +97,7 @@ def _rows(
         document = canonical[entry.version.parse_key]
         elements = {element.id: element for element in document.elements}
         bad_cells = {element.id: _bad_cells(element) for element in document.elements if element.cells}
-        of_document = {
-            "page_coverage": page_coverage(document.elements),
-            "reading_order": reading_order(document.elements),
-        }
+        coverage, order = page_coverage(document.elements), reading_order(document.elements)
         for chunk in chunks.get(entry.version.representation_id, ()):
             yield {
                 "chunk_id": chunk.chunk_id,
@@ -116,7 +113,8 @@ def _rows(
                 "tokens": chunk.tokens,
                 "garbled_share": garbled_share(chunk.text),
                 "bad_cells": sum(bad_cells.get(span.element, 0) for span in chunk.spans),
-                **of_document,
+                "page_coverage": coverage,
+                "reading_order": order,
                 "ocr_confidence": ocr_confidence([elements[s.element] for s in chunk.spans if s.element in elements]),
                 "vector_norm": norms[chunk.input_digest],
                 "citation_errors": int(not _round_trips(chunk, elements)),

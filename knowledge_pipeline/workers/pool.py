@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from multiprocessing.context import SpawnContext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,17 @@ T = TypeVar("T")
 
 SPAWN = multiprocessing.get_context("spawn")  # forking after deltalake has run panics
 _TASKS_A_WORKER = 2000  # parsers leak, so workers are replaced
+
+
+class _LockKeeper(SpawnContext):
+    """pebble drops its locks before it stops its workers, and one that is still starting then prints a traceback."""
+
+    def __init__(self) -> None:
+        self._locks: list[Any] = []
+
+    def RLock(self) -> Any:
+        self._locks.append(super().RLock())
+        return self._locks[-1]
 
 
 def cores() -> int:
@@ -60,7 +72,8 @@ def map_isolated(
 
     pebble.CONSTS.sleep_unit = 0.02  # its default makes a one-document run wait for most of its time
     workers = min(cores(), count)
-    pool = pebble.ProcessPool(workers, _TASKS_A_WORKER, initializer=_start_worker, initargs=[memory_mb], context=SPAWN)
+    context = _LockKeeper()
+    pool = pebble.ProcessPool(workers, _TASKS_A_WORKER, _start_worker, [memory_mb], context)
     running: dict[Future[T], K] = {}
 
     def finished() -> Iterator[tuple[K, "Future[T]"]]:

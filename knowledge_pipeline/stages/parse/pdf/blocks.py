@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 from statistics import median
 from typing import Any
 
-from liteparse.types import LayoutBlock, ParsedPage, TextItem
+from liteparse.types import LayoutBlock, LayoutCell, ParsedPage
 
 from knowledge_pipeline.model.canonical import Box, Cell, Element, Kind, Place, hull, table
+from knowledge_pipeline.stages.parse.pdf.columns import in_reading_order, is_prose, runs_of, share_of
 from knowledge_pipeline.stages.parse.pdf.pages import Page, box_on, margins_of
-from knowledge_pipeline.stages.parse.pdf.ruled import Ruled, items_in, ruled_tables, text_of, words_of
+from knowledge_pipeline.stages.parse.pdf.ruled import Ruled, Word, items_in, lines_of, ruled_tables, text_of, words_of
 from knowledge_pipeline.stages.parse.plain import raised
 
 _MAX_HEADING = 200  # characters
@@ -32,13 +34,62 @@ def read_page(page: ParsedPage) -> Page:
     for block in page.blocks or ():
         if block.kind == "table":
             items = items_in(page, _corners(block.bbox)) - in_text if block.bbox else frozenset()
-            blocks.append((_table(page, block), tuple(sorted(items))))
+            blocks.append((_table(page, block, items), tuple(sorted(items))))
         elif block.text or block.lines:
             blocks.append((_text(page, block, body_size), tuple(block.text_item_indices)))
-    for ruled in ruled_tables(page):
-        blocks = _with_table(page, blocks, ruled)
-    size = page.width, page.height
-    return Page(blocks, margins_of([(item.text, _share(size, item)) for item in page.text_items]))
+    drawn = list(ruled_tables(page))
+    if mistaken := [block for block in blocks if block[0].cells and _is_mistaken(page, block, drawn)]:
+        blocks = _laid_out_afresh(page, [block for block in blocks if block not in mistaken], drawn)
+    else:
+        for ruled in drawn:
+            blocks = _with_table(page, blocks, ruled)
+    return Page(blocks, margins_of([(i.text, share_of(page, i.x, i.y, i.width, i.height)) for i in page.text_items]))
+
+
+def _is_mistaken(page: ParsedPage, block: _Block, drawn: list[Ruled]) -> bool:
+    """liteparse takes two columns of prose for a table, above all when one of them holds a real table."""
+    element, items = block
+    left, _, right, _ = element.place.boxes[0] if element.place.boxes else (0, 0, 0, 0)
+    for ruled in drawn:
+        box = ruled.element.place.boxes[0]
+        if ruled.items <= set(items) and box[2] - box[0] < 0.6 * (right - left):
+            return True
+    return is_prose(page, set(items).difference(*(ruled.items for ruled in drawn)))
+
+
+def _laid_out_afresh(page: ParsedPage, blocks: list[_Block], drawn: list[Ruled]) -> list[_Block]:
+    """Keeps the tables, headings and code, and makes paragraphs of all other text, column by column."""
+    kept = [(ruled.element, tuple(ruled.items)) for ruled in drawn]
+    taken = {at for _, items in kept for at in items}
+    for element, items in blocks:
+        trusted = element.kind in ("heading", "code") or len(element.rows) > 2
+        if trusted and element.place.boxes and items and taken.isdisjoint(items):
+            kept.append((element, items))
+            taken.update(items)
+    runs = runs_of(page, (at for at, item in enumerate(page.text_items) if at not in taken and item.text.strip()))
+    boxes = [*(element.place.boxes[0] for element, _ in kept), *(run.box for run in runs)]
+    groups: list[list[int]] = []
+    for at in in_reading_order(boxes):
+        if not (groups and min(at, groups[-1][-1]) >= len(kept) and _is_next_line(boxes[groups[-1][-1]], boxes[at])):
+            groups.append([])
+        groups[-1].append(at)
+    paragraphs = (
+        _paragraph(page, [item for at in group for item in runs[at - len(kept)].items])
+        for group in groups
+        if group[0] >= len(kept)
+    )
+    return [kept[group[0]] if group[0] < len(kept) else next(paragraphs) for group in groups]
+
+
+def _is_next_line(above: Box, below: Box) -> bool:
+    height = above[3] - above[1]
+    return -height < below[1] - above[3] < 0.8 * height and below[0] < above[2] and above[0] < below[2]
+
+
+def _paragraph(page: ParsedPage, numbers: list[int]) -> _Block:
+    items = [page.text_items[at] for at in numbers]
+    text = _SYMBOL_BULLET.sub("•", " ".join(text_of(words_of(items)).split()))
+    return Element("caption" if _CAPTION.match(text) else "paragraph", text, _place(page, items)), tuple(numbers)
 
 
 def _with_table(page: ParsedPage, blocks: list[_Block], ruled: Ruled) -> list[_Block]:
@@ -51,9 +102,8 @@ def _with_table(page: ParsedPage, blocks: list[_Block], ruled: Ruled) -> list[_B
     for at in touched:
         for side, is_above in ((above, True), (below, False)):
             top = ruled.element.place.boxes[0][1] * page.height
-            rest = tuple(n for n in blocks[at][1] if n not in ruled.items and (page.text_items[n].y < top) == is_above)
-            if items := [page.text_items[n] for n in rest]:
-                side.append((Element("paragraph", text_of(words_of(items)), _place(page, items)), rest))
+            if rest := [n for n in blocks[at][1] if n not in ruled.items and (page.text_items[n].y < top) == is_above]:
+                side.append(_paragraph(page, rest))
     later = [block for at, block in enumerate(blocks) if at > touched[0] and at not in touched]
     return [*blocks[: touched[0]], *above, (ruled.element, tuple(ruled.items)), *below, *later]
 
@@ -62,18 +112,20 @@ def _corners(rectangle: Any) -> Box:
     return rectangle.x, rectangle.y, rectangle.x + rectangle.width, rectangle.y + rectangle.height
 
 
-def _share(size: tuple[float, float], item: TextItem) -> Box:
-    return item.x / size[0], item.y / size[1], (item.x + item.width) / size[0], (item.y + item.height) / size[1]
-
-
 def _place(page: ParsedPage, rectangles: Iterable[Any]) -> Place:
     boxes = [_corners(rectangle) for rectangle in rectangles if rectangle]
     return Place(page=page.page_num, boxes=(box_on((page.width, page.height), hull(boxes)),) if boxes else ())
 
 
-def _table(page: ParsedPage, block: LayoutBlock) -> Element:
-    rows = [*([block.header] if block.header else []), *(block.rows or ())]
-    cells = [Cell(cell.text, r, c) for r, row in enumerate(rows) for c, cell in enumerate(row)]
+def _table(page: ParsedPage, block: LayoutBlock, items: frozenset[int]) -> Element:
+    words = words_of(page.text_items[at] for at in items)
+    given = [*([block.header] if block.header else []), *(block.rows or ())]
+    rows = [row for cells in given for row in _parted(cells, words)]
+    cells = [
+        Cell(_SYMBOL_BULLET.sub("•", cell.text), row, column)
+        for row, own in enumerate(rows)
+        for column, cell in enumerate(own)
+    ]
     whole = _place(page, [block.bbox])
 
     def row_place(row: int) -> Place:
@@ -81,6 +133,19 @@ def _table(page: ParsedPage, block: LayoutBlock) -> Element:
         return place if place.boxes else whole
 
     return table(cells, whole, row_place=row_place)
+
+
+def _parted(row: list[LayoutCell], words: list[Word]) -> list[list[LayoutCell]]:
+    """Where only the header is ruled off, liteparse gives the body as one row. Its cells then have equal lines."""
+    if len(row) < 3 or not all(cell.bbox and cell.bbox.height > 20 for cell in row):
+        return [row]
+    areas = [_corners(cell.bbox) for cell in row]
+    columns = [lines_of(w for w in words if a[0] <= w.x <= a[2] and a[1] <= w.y <= a[3]) for a in areas]
+    if len({len(column) for column in columns}) > 1 or len(columns[0]) < 4:
+        return [row]
+    parts = [[LayoutCell(text_of(line), cell.bbox) for line in own] for own, cell in zip(columns, row, strict=True)]
+    before, after = ("".join("".join(c.text for c in cells).split()) for cells in (row, chain(*parts)))
+    return [list(cells) for cells in zip(*parts, strict=True)] if len(after) >= len(before) else [row]
 
 
 def _text(page: ParsedPage, block: LayoutBlock, body_size: float) -> Element:

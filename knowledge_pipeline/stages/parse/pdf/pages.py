@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from statistics import median
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ class Line(NamedTuple):
     text: str
     height: float
     outermost: bool  # no other text lies between it and the edge of the page
+    aside: bool  # in the left or right margin
 
 
 class Page(NamedTuple):
@@ -40,11 +42,13 @@ def margins_of(items: list[tuple[str, Box]]) -> dict[int, Line]:
     """Of all the text items of a page, given as fractions of it."""
     heights = [(box[1] + box[3]) / 2 for _, box in items]
     top, bottom = min(heights, default=0), max(heights, default=0)
-    return {
-        at: Line(" ".join(text.split()), height, min(height - top, bottom - height) < _SAME_HEIGHT)
-        for at, ((text, box), height) in enumerate(zip(items, heights, strict=True))
-        if not _MARGIN < height < 1 - _MARGIN or box[2] < _SIDE_MARGIN or box[0] > 1 - _SIDE_MARGIN
-    }
+    title_size = 1.4 * median([box[3] - box[1] for _, box in items] or [0])  # slides repeat their titles
+    lines = {}
+    for at, ((text, box), height) in enumerate(zip(items, heights, strict=True)):
+        aside = box[2] < _SIDE_MARGIN or box[0] > 1 - _SIDE_MARGIN
+        if aside or (not _MARGIN < height < 1 - _MARGIN and (box[3] - box[1] <= title_size or text.isdigit())):
+            lines[at] = Line(" ".join(text.split()), height, min(height - top, bottom - height) < _SAME_HEIGHT, aside)
+    return lines
 
 
 def assemble(pages: dict[int, Page], unread: set[int]) -> Parsed:
@@ -95,7 +99,19 @@ def _running(pages: list[Page]) -> dict[int, set[int]]:
                 if len({number for number, _ in places}) >= (2 if len(pages) <= 4 else 3):
                     for number, item in places:
                         running[number].add(item)
-    return running
+    return {number: _whole_lines(page, running[number]) for number, page in enumerate(pages)}
+
+
+def _whole_lines(page: Page, recurring: set[int]) -> set[int]:
+    """A bullet or a word of the body may recur by chance. The rest of its line does not."""
+    kept = set()
+    for item in recurring:
+        own = page.margins[item]
+        line = [at for at, other in page.margins.items() if abs(other.height - own.height) < _SAME_HEIGHT]
+        balance = sum(len(page.margins[at].text) * (1 if at in recurring else -1) for at in line)
+        if balance >= 0 or own.aside or (own.outermost and _PAGE_NUMBER.fullmatch(own.text)):
+            kept.add(item)
+    return kept
 
 
 def _signatures(text: str, page: int) -> Iterator[object]:

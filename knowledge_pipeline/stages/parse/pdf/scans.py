@@ -3,6 +3,7 @@
 liteparse's own OCR is not used: it parts Korean words into syllables and takes justified prose for tables.
 """
 
+import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-import tesserocr  # type: ignore[import-not-found]
+import tesserocr  # type: ignore[import-untyped]
 from PIL import Image
 
 from knowledge_pipeline.model.canonical import Box, Element, Place, hull
@@ -20,9 +21,15 @@ from knowledge_pipeline.model.formats import OCR_LANGUAGES, ocr_folder
 from knowledge_pipeline.stages.parse import ocr
 from knowledge_pipeline.stages.parse.pdf.pages import Page, box_on, margins_of
 
-_SETTINGS = {"preserve_interword_spaces": "1", "textord_tabfind_vertical_text": "0", "debug_file": "/dev/null"}
+_SETTINGS = {
+    "preserve_interword_spaces": "1",
+    "textord_tabfind_vertical_text": "0",  # it would take Hangul syllables above one another for a vertical line
+    "thresholding_method": "2",  # Sauvola's, which keeps the text of shaded cells
+    "debug_file": os.devnull,
+}
 _SURE = 0.75  # below this, the page is tried on its sides and upside down too
 _NOISE = 0.3  # a paragraph below this is a drawing taken for letters
+_FEW_CHARACTERS = 40  # so little doubtful text is a picture's texture, not a page that was missed
 _HYPHENATION = re.compile(r"(?<=[a-z])-\n(?=[a-z])")
 _TITLE = re.compile(r"[\d. ]*[A-Z가-힣](?:[^\W\d]|[ ,'-]){3,60}")
 _HEADING_SIZE = 1.35  # times the height of an ordinary line
@@ -53,10 +60,10 @@ def _read(number: int, picture: Image.Image) -> tuple[int, Page | None]:
     with tesserocr.PyTessBaseAPI(str(ocr_folder()), "+".join(OCR_LANGUAGES), variables=_SETTINGS) as engine:
         lines = _lines(engine, picture, 0)
         for turns in (1, 3, 2):
-            if lines and _confidence(lines) < _SURE:
+            if _length(lines) >= _FEW_CHARACTERS and _confidence(lines) < _SURE:
                 lines = max(lines, _lines(engine, picture, turns), key=_sure_characters)
     if lines and _confidence(lines) < ocr.MIN_CONFIDENCE:
-        return number, None
+        return number, None if _length(lines) >= _FEW_CHARACTERS else Page([], {})
     return number, Page(list(_paragraphs(number, lines)), margins_of([(line.text, line.box) for line in lines]))
 
 
@@ -68,7 +75,8 @@ def _without_rules(picture: Image.Image) -> Image.Image:
         ink, target = (dark, pixels) if across else (dark.T, pixels.T)
         long = _in_runs(ink, max(pixels.shape) // 20)
         thin = long & ~_in_runs(long.T, max(pixels.shape) // 250 + 2).T  # not a dark ground under light letters
-        target[thin | np.roll(thin, 1, axis=0) | np.roll(thin, -1, axis=0)] = 255
+        for shift in range(-2, 3):  # a line's blurred edges too
+            target[np.roll(thin, shift, axis=0)] = 255
     return Image.fromarray(pixels)
 
 
@@ -104,12 +112,16 @@ def _lines(engine: "tesserocr.PyTessBaseAPI", picture: Image.Image, turns: int) 
     return lines
 
 
+def _length(lines: Iterable[_Line]) -> int:
+    return sum(len(line.text) for line in lines)
+
+
 def _confidence(lines: list[_Line]) -> float:
-    return sum(line.confidence * len(line.text) for line in lines) / sum(len(line.text) for line in lines)
+    return sum(line.confidence * len(line.text) for line in lines) / _length(lines)
 
 
 def _sure_characters(lines: list[_Line]) -> int:
-    return sum(len(line.text) for line in lines if line.confidence >= _SURE)
+    return _length(line for line in lines if line.confidence >= _SURE)
 
 
 def _paragraphs(number: int, lines: list[_Line]) -> Iterator[tuple[Element, tuple[int, ...]]]:
