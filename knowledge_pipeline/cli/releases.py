@@ -147,7 +147,7 @@ def rollback(
     size = f"{count(active.documents, 'document')}, {count(active.chunks, 'chunk')}"
     say((f"{active.generation} serves the content of {target.generation}", "green"), f" ({size}).")
     if left_out:
-        say(f"Left out, as deleted, revoked or expired since: {count(left_out, 'document')}.")
+        say(f"Left out, as deleted, revoked, expired or purged since: {count(left_out, 'document')}.")
     if before and before.manifest.contracts.model.contract != model.contract:
         say((f"The model is {model.name} again: clients that send their own vectors must follow.", "yellow"))
     say("New content waits until `kp approve --kind rollback`. Restrictions are still released.")

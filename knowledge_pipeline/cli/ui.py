@@ -12,6 +12,7 @@ from knowledge_pipeline.cli.options import Command, Config
 from knowledge_pipeline.model.errors import UsageError
 
 _HOST = "127.0.0.1"  # the UI has no login
+_QUIET = "ignore:Function `dev_command`,ignore:Parameter `owners`"  # Dagster warns about its own calls
 
 
 def ui(config: Config = None, port: Annotated[int, typer.Option(min=1, max=65535, help=f"On {_HOST}.")] = 3000) -> None:
@@ -26,7 +27,7 @@ def ui(config: Config = None, port: Annotated[int, typer.Option(min=1, max=65535
         raise UsageError(
             f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
         ) from None
-    environment = {**os.environ, "KP_CONFIG": settings.file, "DAGSTER_HOME": str(dagster_home(settings))}
+    environment = {"PYTHONWARNINGS": _QUIET, **os.environ, "KP_CONFIG": settings.file, "DAGSTER_HOME": str(dagster_home(settings))}
     dagster = str(Path(sys.executable).with_name("dagster"))
     print(f"Starting Dagster on http://{_HOST}:{port}", flush=True)
     arguments = ["dev", "-m", "knowledge_pipeline.definitions", "-h", _HOST, "-p", str(port), "--log-level", "warning"]

@@ -10,7 +10,7 @@ import dagster as dg
 from knowledge_pipeline.defs.assets import JOBS, build_assets
 from knowledge_pipeline.defs.checks import gate_checks
 from knowledge_pipeline.defs.nightly import maintenance_job, nightly_schedule
-from knowledge_pipeline.defs.resources import Pipeline
+from knowledge_pipeline.defs.resources import QUIET, Pipeline
 from knowledge_pipeline.defs.sensors import change_sensor, publish_sensor
 from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.settings import load_settings
@@ -60,6 +60,7 @@ def definitions_of(pipeline: Pipeline, automation_running: bool = False) -> dg.D
             dg.AssetSelection.assets(*(assets[asset] for asset in selected)),
             description=_DESCRIPTIONS[name],
             executor_def=dg.in_process_executor,
+            config=QUIET,
         )
         for name, selected in JOBS.items()
     }

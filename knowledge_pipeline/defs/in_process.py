@@ -11,7 +11,7 @@ from knowledge_pipeline.defs.home import dagster_home
 from knowledge_pipeline.defs.resources import FULL_TAG, TRIGGER_TAG, Pipeline
 from knowledge_pipeline.workers.run import Run
 
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 class Jobs:
@@ -34,7 +34,7 @@ class Jobs:
         """Raises what the failing stage raised."""
         try:
             self._definitions.resolve_job_def(job).execute_in_process(
-                _QUIET, self._instance, partition_key=partition, tags=self._tags
+                _SILENT, self._instance, partition_key=partition, tags=self._tags
             )
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from knowledge_pipeline.defs.resources import FULL_TAG, NIGHTLY_TAG, Pipeline
+from knowledge_pipeline.defs.resources import FULL_TAG, NIGHTLY_TAG, QUIET, Pipeline
 from knowledge_pipeline.defs.tick import Tick
 from knowledge_pipeline.operations.maintenance import maintain
 
@@ -59,6 +59,7 @@ def maintenance_job(pipeline: Pipeline) -> dg.JobDefinition:
         name=pipeline.name("maintenance"),
         description="Compacts tables and finishes purges. A full run also applies retention and retires generations.",
         executor_def=dg.in_process_executor,
+        config=QUIET,
     )
     def maintenance() -> None:
         maintain_store()

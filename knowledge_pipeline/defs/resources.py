@@ -23,6 +23,7 @@ NIGHTLY_TAG = "knowledge-pipeline/nightly"
 TRIGGER_TAG = "knowledge-pipeline/trigger"
 _ALIVE_TAG = ".dagster/knowledge-pipeline/alive"  # the UI hides tags with this start
 _ALIVE_EVERY_SECONDS = 10
+QUIET = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}  # the UI still has every event
 
 Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext
 

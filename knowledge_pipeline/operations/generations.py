@@ -69,8 +69,9 @@ def published_at(run: Run, collection: str) -> dict[str, datetime]:
     return dict(releases.select("generation", "at").collect().rows())
 
 
-def purged_documents(run: Run, collection: str) -> set[str]:
-    purges = run.store.decisions[collection].scan().filter(pl.col("kind") == "purge")
+def purged_documents(run: Run, collection: str, since: Generation | None = None) -> set[str]:
+    after = since.manifest.restrictions.decisions if since else 0
+    purges = run.store.decisions[collection].scan(after).filter(pl.col("kind") == "purge")
     return set(purges.select("document_id").drop_nulls().collect().to_series())
 
 

@@ -80,7 +80,11 @@ def against_record(
     recorded = {key: row.entry for key, row in holdings.items() if row.entry}
     derived, lacking = _derive(run, collection, generation), incomplete(run, generation, holdings)
     differing = {key for key in {*recorded, *derived} if recorded.get(key) != derived.get(key)}
-    purged = (lacking | differing) & purged_documents(run, collection)
+    since = purged_documents(run, collection, generation)
+    purged = (lacking | differing) & since
+    # A purge erases a document from the record too, so only the count shows that it was there.
+    if 0 < generation.documents - len(holdings) <= len(since - holdings.keys()):
+        purged |= since - holdings.keys()
     differences = [Offender(recorded[key].path, "lacks chunks in the tables") for key in sorted(lacking - purged)]
     for key in sorted(differing - purged):
         how = ", ".join(aspects(recorded.get(key), derived.get(key)))

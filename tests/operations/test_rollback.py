@@ -4,6 +4,9 @@ import pytest
 
 from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.operations.generations import list_generations
+from knowledge_pipeline.operations.explain import explain
+from knowledge_pipeline.operations.purge import purge, purgeable
+from knowledge_pipeline.operations.verify import verify
 from knowledge_pipeline.operations.replay import replay
 from knowledge_pipeline.operations.rollback import rollback
 from tests.project import HR_RULE, SALARY, TRAVEL
@@ -87,3 +90,15 @@ def test_a_rollback_crosses_a_change_of_chunker(synced):
     _, active = roll_back(synced)
     assert synced.rows() == before
     assert replay(synced.run(), "main", active.generation).digest == replay(synced.run(), "main", "g1").digest
+
+
+def test_a_purged_document_returns_through_neither_rollback_nor_replay(synced):
+    edit(synced, "forty")
+    run, purged = synced.run(), synced.document_id("manuals/alarms.md")
+    purge(run, "main", purgeable(run, "main", purged))
+    found = replay(synced.run(), "main", "g1")
+    assert (found.same, found.purged, found.documents) == (True, [purged], 1)
+    roll_back(synced)
+    assert [row.path for row in synced.rows()] == ["travel.md"] and synced.paths("thirty")
+    assert verify(synced.run(), ["main"]).ok
+    assert explain(synced.run(), ["main"], purged).items[0].state == "RETIRED"
