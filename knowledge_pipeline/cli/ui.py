@@ -27,7 +27,12 @@ def ui(config: Config = None, port: Annotated[int, typer.Option(min=1, max=65535
         raise UsageError(
             f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Choose another with --port."
         ) from None
-    environment = {"PYTHONWARNINGS": _QUIET, **os.environ, "KP_CONFIG": settings.file, "DAGSTER_HOME": str(dagster_home(settings))}
+    environment = {
+        "PYTHONWARNINGS": _QUIET,
+        **os.environ,
+        "KP_CONFIG": settings.file,
+        "DAGSTER_HOME": str(dagster_home(settings)),
+    }
     dagster = str(Path(sys.executable).with_name("dagster"))
     print(f"Starting Dagster on http://{_HOST}:{port}", flush=True)
     arguments = ["dev", "-m", "knowledge_pipeline.definitions", "-h", _HOST, "-p", str(port), "--log-level", "warning"]

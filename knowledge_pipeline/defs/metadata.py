@@ -38,7 +38,7 @@ def of_materialization(run: Run, table: Table[Any], partition: str, added: int) 
         "table_version": table.version(),
         "dagster/uri": table.uri,
     }
-    if added:
+    if own.count():
         newest = own.scan(after=own.head() - 1).select(NODES[table.name].preview).head(_PREVIEW_ROWS).collect()
         metadata["preview"] = as_table(newest.cast(pl.String).to_dicts())
     return metadata

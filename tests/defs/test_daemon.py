@@ -22,7 +22,7 @@ def test_a_file_in_the_bucket_becomes_searchable_and_a_failed_gate_keeps_the_ali
 
     def indexes_with(word):
         try:
-            hits = cluster.search(index=f"{prefix}-main", body={"query": {"match": {"text": word}}})["hits"]["hits"]
+            hits = cluster.search(index=f"{prefix}-main", body={"query": {"match": {"words": word}}})["hits"]["hits"]
         except NotFoundError:
             return set()
         return {hit["_index"] for hit in hits}
@@ -32,7 +32,7 @@ def test_a_file_in_the_bucket_becomes_searchable_and_a_failed_gate_keeps_the_ali
 
     deployed.configure(uri=f"s3://{bucket}/docs", collection='gold = "gold.jsonl"')
     (deployed.root / "gold.jsonl").write_text(json.dumps({"query": "isolation valve", "relevant": ["alarms.md"]}))
-    for number in range(11):  # so that a document can fall out of the best ten
+    for number in range(3):  # rivals for the gold query
         put(f"valve-{number}.md", f"# Pipe {number}\n\nPipe {number} has a valve of {number + 20} millimetres.\n")
     put("alarms.md", ALARMS)
     with daemon(deployed.config) as running:

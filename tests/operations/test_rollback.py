@@ -3,12 +3,12 @@
 import pytest
 
 from knowledge_pipeline.model.errors import UsageError
-from knowledge_pipeline.operations.generations import list_generations
 from knowledge_pipeline.operations.explain import explain
+from knowledge_pipeline.operations.generations import list_generations
 from knowledge_pipeline.operations.purge import purge, purgeable
-from knowledge_pipeline.operations.verify import verify
 from knowledge_pipeline.operations.replay import replay
 from knowledge_pipeline.operations.rollback import rollback
+from knowledge_pipeline.operations.verify import verify
 from tests.project import HR_RULE, SALARY, TRAVEL
 
 
