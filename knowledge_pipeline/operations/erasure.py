@@ -88,7 +88,7 @@ def _scan(table: Table[Any], tenant: str) -> pl.LazyFrame:
     return pl.concat(
         [
             pl.LazyFrame(schema=table.schema),
-            *(part.scan().select(table.schema.names()) for part in _parts(table, tenant)),
+            *(part.scan() for part in _parts(table, tenant)),
         ]
     )
 

@@ -20,10 +20,11 @@ from knowledge_pipeline.engines.embedded.engine import EmbeddedEngine
 from knowledge_pipeline.model.access import Access
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import PipelineError
-from knowledge_pipeline.model.records import Chunk, Registration, Version
+from knowledge_pipeline.model.records import Chunk, Registration
 from knowledge_pipeline.model.releases import Contracts, Cursor, Entry
 from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Terms, rows_of
 from knowledge_pipeline.model.timeline import Stretch, in_force_then, stretches
+from knowledge_pipeline.search.citations import past_entries
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.content import Content, by_size
@@ -44,6 +45,7 @@ class _State(Struct, frozen=True):
     today: Registry
     documents: dict[str, list[Registration]]
     timelines: dict[str, list[Stretch]]  # by source object
+    access: dict[str, Access]  # who may read each version today, by key
 
 
 class History:
@@ -58,12 +60,13 @@ class History:
         state = self._current()
         begun = {key for key, timeline in state.timelines.items() if any(s.start <= as_of for s in timeline)}
         superseded = {older for newer, older in state.today.supersessions if newer in begun}
-        keys = set()
-        for rows in () if held & state.today.revocations.everywhere else state.documents.values():
-            if found := in_force_then(rows, state.timelines, superseded, as_of):
-                entry = state.today.revocations.apply(Entry.of(*found))
-                if entry and entry.access.permits(held):
-                    keys.add(_key(*found))
+        documents = () if held & state.today.revocations.everywhere else state.documents.values()
+        then = (
+            _key(Entry.of(*found))
+            for rows in documents
+            if (found := in_force_then(rows, state.timelines, superseded, as_of))
+        )
+        keys = (key for key in then if key in state.access and state.access[key].permits(held))
         return state.index, Filter(must=(Terms("allow", frozenset(keys)),))
 
     def _current(self) -> _State:
@@ -88,20 +91,21 @@ class History:
         purges = max((decision.seq for decision in today.decisions if decision.kind == "purge"), default=0)
         ready = Registry(store, self._collection, Cursor(embedded, purges, today.cursor.at))
         rows = defaultdict(list)
-        for row in from_frame(Registration, ready.history().sort("seq").collect()):
+        for row in from_frame(Registration, today.history().sort("seq").collect()):
             rows[row.source_object_id].append(row)
-        timelines = {key: stretches(own) for key, own in rows.items()}
-        documents = today.documents()
-        entries = {
-            _key(own[-1], stretch.version): replace(
-                Entry.of(own[-1], stretch.version), access=Access((_key(own[-1], stretch.version),))
-            )
-            for key, own in rows.items()
-            if own[-1].at_source
+        readable = (entry for own in rows.values() for entry in past_entries(own, today.revocations, today.cursor.at))
+        access = {_key(entry): entry.access for entry in readable}
+        rows_ready = {key: [row for row in own if row.seq <= embedded[row.source]] for key, own in rows.items()}
+        timelines = {key: stretches(own) for key, own in rows_ready.items()}
+        entries = (
+            Entry.of(own[-1], stretch.version)
+            for key, own in rows_ready.items()
             for stretch in timelines[key]
-        }
-        contracts = replace(manifest.contracts, index=self._engine.contract)
-        return _State(versions, self._index(ready, contracts, list(entries.values())), today, documents, timelines)
+            if own[-1].at_source
+        )
+        keyed = {_key(entry): replace(entry, access=Access((_key(entry),))) for entry in entries}
+        index = self._index(ready, replace(manifest.contracts, index=self._engine.contract), list(keyed.values()))
+        return _State(versions, index, today, today.documents(), timelines, access)
 
     def _index(self, ready: Registry, contracts: Contracts, entries: list[Entry]) -> Index:
         from filelock import FileLock
@@ -156,6 +160,6 @@ class History:
         return chunks
 
 
-def _key(row: Registration, version: Version) -> str:
+def _key(entry: Entry) -> str:
     """Stands in a row's `allow`, so that one filter clause selects versions."""
-    return f"{row.source_object_id}/{version.representation_id}"
+    return f"{entry.source_object_id}/{entry.version.representation_id}"
