@@ -11,9 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-CONFIG = """index = "{index}"
-
-[collections.{name}]
+KP = str(Path(sys.executable).with_name("kp"))
+CONFIG = """[collections.{name}]
 
 [sources.docs]
 collection = "{name}"
@@ -90,14 +89,13 @@ SETS: dict[str, Callable[[Path], RetrievalSet]] = {
 }
 
 
-def synced_project(folder: Path, name: str, files: dict[str, str], index: str = "embedded") -> Path:
+def synced_project(folder: Path, name: str, files: dict[str, str], top: str = "") -> Path:
     """Writes the files and runs `kp sync`. A folder from an earlier run keeps its vectors. Gives the configuration."""
     for path, text in files.items():
         file = folder / "docs" / path
         if not file.exists():
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text, "utf-8")
-    (config := folder / "knowledge.toml").write_text(CONFIG.format(index=index, name=name))
-    command = [str(Path(sys.executable).with_name("kp")), "sync", "--config", str(config)]
-    subprocess.run(command, check=True, stdout=sys.stderr)
+    (config := folder / "knowledge.toml").write_text(top + CONFIG.format(name=name))
+    subprocess.run([KP, "sync", "--config", str(config)], check=True, stdout=sys.stderr)
     return config

@@ -3,7 +3,7 @@
 | Term | From | Is |
 |---|---|---|
 | `valv` | valves | the stem of a word |
-| `#ab01`, `#0.10torr` | AB-01, 0.10 Torr | a whole code, or a number with its unit |
+| `ab01`, `0.10torr` | AB-01, 0.10 Torr | a whole code, or a number with its unit |
 | `장비`, `비는`, `^장비`, `^장` | 장비는 | two characters of Korean, Chinese or Japanese; the start of a word |
 | `isol+valv` | isolation valve | two words that stand together, in either order |
 """
@@ -18,7 +18,7 @@ from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
 from knowledge_pipeline.model.rows import Row
 
-REVISION = 1  # raise it when a row's terms change: it is part of both engines' contracts
+REVISION = 2  # raise it when a row's terms change: it is part of both engines' contracts
 MAX_QUERY_TERMS = 700  # OpenSearch refuses a query of more than 1,024 clauses, and filters need some
 _MAX_WORD_LENGTH = 100
 _TOGETHER_WEIGHT = 0.3  # two words have been counted already when they also count as a pair
@@ -75,7 +75,7 @@ def query_terms(query: str) -> dict[str, float]:
     """
     text = plain(query)
     starts = [f"^{word[0]}" for word in CJK.findall(text) if _ONE_SYLLABLE.fullmatch(word)]
-    weights = dict.fromkeys((*exact_terms(text), *query_words(query), *_syllables(text), *starts), 1.0)
+    weights = dict.fromkeys((*query_words(query), *exact_terms(text), *_syllables(text), *starts), 1.0)
     weights |= dict.fromkeys(_together(words(text), text), _TOGETHER_WEIGHT)
     weights = dict(islice(weights.items(), MAX_QUERY_TERMS))
     scale = math.sqrt(sum(weights.values()))
@@ -116,7 +116,7 @@ def words(text: str) -> list[str]:
 def exact_terms(text: str) -> list[str]:
     """The codes and quantities in `plain` text."""
     quantities = (number + unit for number, unit in _QUANTITY.findall(text) if unit not in _FUNCTION_WORDS - {"a", "s"})
-    return [f"#{term}" for term in (*_codes(text), *quantities) if len(term) <= _MAX_WORD_LENGTH]
+    return [term for term in (*_codes(text), *quantities) if len(term) <= _MAX_WORD_LENGTH]
 
 
 def _codes(text: str) -> Iterator[str]:
@@ -132,7 +132,14 @@ def _terms(text: str) -> list[str]:
     text = plain(text)
     stems = words(text)
     starts = [] if text.isascii() else [f"^{word[0]}" for word in CJK.findall(text)]
-    return [*exact_terms(text), *stems, *_syllables(text), *starts, *_together(stems, text)]
+    single = set(stems)  # E204 is a word already, and counts once
+    return [
+        *(term for term in exact_terms(text) if term not in single),
+        *stems,
+        *_syllables(text),
+        *starts,
+        *_together(stems, text),
+    ]
 
 
 def _syllables(text: str) -> Iterator[str]:

@@ -9,12 +9,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from knowledge_pipeline.engines.base import Scored
-from knowledge_pipeline.engines.terms import CJK, exact_terms, plain, query_words, searched_text, words
+from knowledge_pipeline.engines.terms import (
+    CJK,
+    exact_terms,
+    plain,
+    query_words,
+    searched_text,
+    without_function_words,
+    words,
+)
 from knowledge_pipeline.model.canonical import language_of
 from knowledge_pipeline.model.rows import Row
 
-_VECTOR_WEIGHT = 5.5  # of closing the whole distance from the leg's last passage to the query itself
-_EXACT_WEIGHT = 2.0  # of holding every code in the query
+_VECTOR_WEIGHT = 5.0  # of closing the whole distance from the leg's last passage to the query itself
+_EXACT_WEIGHT = 4.0  # of holding the code that is the whole query
 _LEAST_BEST_KEYWORD = 1.5  # in a few passages no word is rare, and BM25 stays near zero
 _PIECE = re.compile("[a-z]+|[0-9]{1,3}")
 
@@ -32,29 +40,43 @@ def key_of(row: Row) -> Key:
 
 
 def by_keyword(wordings: Sequence[str], keyword: Leg) -> list[Scored]:
-    exact = _exactness(wordings, keyword.hits)
+    exact = _exactness([_Wording.of(wording) for wording in wordings], keyword.hits)
     return ordered([Scored(row, score + exact.get(key_of(row), 0)) for row, score in keyword.hits])
 
 
 def fuse(wordings: Sequence[str], keyword: Leg, vector: Leg) -> list[Scored]:
     """`wordings` are the query and what its synonyms make of it."""
+    asked = [_Wording.of(wording) for wording in wordings]
     rows = {key_of(row): row for row, _ in (*keyword.hits, *vector.hits)}
-    lexical = _across_languages(wordings, rows, _keyword_lead(keyword), [key_of(row) for row, _ in vector.hits])
-    near, exact = _vector_lead(vector), _exactness(wordings, keyword.hits)
-    return ordered(
-        [Scored(row, lexical.get(key, 0) + near.get(key, 0) + exact.get(key, 0)) for key, row in rows.items()]
+    literal = any(
+        wording.is_in(text) for row, _ in keyword.hits[:3] for text in [searched_text(row)] for wording in asked
     )
+    lexical = _keyword_lead(keyword, trusted=literal or vector.whole)
+    korean = language_of(wordings[0]) == "ko"
+    if foreign := {key for key, row in rows.items() if _is_foreign(row, korean)}:
+        # Keywords cannot judge a passage in another language, unless it has all the query's names.
+        native = [score for key, score in lexical.items() if key not in foreign]
+        for key in foreign & lexical.keys():
+            if not any(wording.names_are_in(searched_text(rows[key])) for wording in asked):
+                del lexical[key]
+        # Nor may its lack of matches count against it: it gets the keyword score of its rank in the vector leg.
+        for (row, _), score in zip(vector.hits, [] if literal else native, strict=False):
+            if (key := key_of(row)) in foreign:
+                lexical[key] = max(lexical.get(key, 0), score)
+    parts = (lexical, _vector_lead(vector), _exactness(asked, keyword.hits))
+    return ordered([Scored(row, sum(part.get(key, 0) for part in parts)) for key, row in rows.items()])
 
 
 def ordered(hits: list[Scored]) -> list[Scored]:
     return sorted(hits, key=lambda hit: (-hit.score, hit.row.path, hit.row.ordinal, hit.row.source))
 
 
-def _keyword_lead(leg: Leg) -> dict[Key, float]:
+def _keyword_lead(leg: Leg, *, trusted: bool) -> dict[Key, float]:
+    """Low scores are raised if they can be `trusted`: the passages are few, or one has the query word for word."""
     if not leg.hits:
         return {}
     floor = 0 if leg.whole else leg.hits[-1].score
-    scale = max(1, _LEAST_BEST_KEYWORD / max(leg.hits[0].score, 1e-9))
+    scale = max(1, _LEAST_BEST_KEYWORD / max(leg.hits[0].score, 1e-9)) if trusted else 1
     return {key_of(row): (score - floor) * scale for row, score in leg.hits}
 
 
@@ -64,58 +86,41 @@ def _vector_lead(leg: Leg) -> dict[Key, float]:
     return {key_of(row): _VECTOR_WEIGHT * (score - floor) / max(1 - floor, 0.01) for row, score in leg.hits}
 
 
-def _exactness(wordings: Sequence[str], hits: list[Scored]) -> dict[Key, float]:
+def _exactness(asked: list["_Wording"], hits: list[Scored]) -> dict[Key, float]:
     """E204 and E205 are neighbours to a model, and to BM25 a code is one word among the others."""
-    wanted = [codes for wording in wordings if (codes := set(exact_terms(plain(wording))))]
-    pieces = {max(_PIECE.findall(code), key=len, default="") for codes in wanted for code in codes}
+    wanted = [wording for wording in asked if wording.codes]
+    pieces = {max(_PIECE.findall(code), key=len, default="") for wording in wanted for code in wording.codes}
     scores = {}
     for row, _ in hits if wanted else ():
         lines = [line for line in searched_text(row).split("\n") if any(piece in line for piece in pieces)]
-        held = set(exact_terms("\n".join(lines)))
-        scores[key_of(row)] = _EXACT_WEIGHT * max(len(codes & held) / len(codes) for codes in wanted)
+        held = frozenset(exact_terms("\n".join(lines)))
+        scores[key_of(row)] = _EXACT_WEIGHT * max(wording.exactness(held) for wording in wanted)
     return scores
-
-
-def _across_languages(
-    wordings: Sequence[str], rows: dict[Key, Row], lead: dict[Key, float], nearest: list[Key]
-) -> dict[Key, float]:
-    """Keywords cannot judge a passage in another language than the query's, unless it has all the query's names.
-
-    Its stray matches count for nothing. Nor does its lack of matches count against it: it gets the keyword score
-    of the same rank as its own in the vector leg. That is left out where some passage has the query word for word.
-    """
-    korean = language_of(wordings[0]) == "ko"
-    foreign = {key for key, row in rows.items() if _is_foreign(row, korean)}
-    if not foreign:
-        return lead
-    asked = [_Wording.of(wording) for wording in wordings]
-    kept = {
-        key: score
-        for key, score in lead.items()
-        if key not in foreign or any(wording.names_are_in(searched_text(rows[key])) for wording in asked)
-    }
-    if any(wording.is_in(searched_text(rows[key])) for key in list(kept)[:3] for wording in asked):
-        return kept
-    native = [score for key, score in lead.items() if key not in foreign]
-    for key, score in zip(nearest, native, strict=False):
-        if key in foreign:
-            kept[key] = max(kept.get(key, 0), score)
-    return kept
 
 
 def _is_foreign(row: Row, korean_query: bool) -> bool:
     """By the passage itself: a Korean document may have an English section, and the reverse."""
     cjk = any(not text.isascii() and CJK.search(text) for text in (row.text, *row.heading_path, row.title, row.path))
-    return not cjk if korean_query else cjk and row.language == "ko"
+    if row.language == "ko":
+        return cjk != korean_query
+    return korean_query and not (cjk and language_of(searched_text(row)) == "ko")
 
 
 class _Wording(NamedTuple):
     names: frozenset[str]  # the stems of the words that are not Korean
     korean: list[str]  # how each Korean word begins
+    codes: frozenset[str]
+    length: int  # in words, a code being one
 
     @classmethod
     def of(cls, wording: str) -> "_Wording":
-        return cls(frozenset(query_words(wording)), [word[:2] for word in CJK.findall(plain(wording))])
+        text = plain(wording)
+        korean, length = [word[:2] for word in CJK.findall(text)], len(without_function_words(wording).split())
+        return cls(frozenset(query_words(wording)), korean, frozenset(exact_terms(text)), max(1, length))
+
+    def exactness(self, held: frozenset[str]) -> float:
+        """The share of its codes that are held. They say the less, the more else the query says."""
+        return len(self.codes & held) / len(self.codes) / self.length
 
     def names_are_in(self, text: str) -> bool:
         return bool(self.names) and self.names <= set(words(text))

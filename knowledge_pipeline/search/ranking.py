@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Literal
 
 from knowledge_pipeline.encoder.base import Encoder
@@ -52,11 +53,11 @@ def candidates(
 
     `wordings` are the query and what its synonyms make of it.
     """
-    legs = []
-    if mode != "vector":
-        legs.append(_Search(partial(index.keyword, "\n".join(wordings))))
-    if mode != "keyword":
-        legs.append(_Search(partial(index.vector, encoder().encode_queries(["\n".join(wordings)])[0])))
+    text = "\n".join(wordings)
+    vector = cache(lambda: encoder().encode_queries([text])[0])
+    keyword = _Search(partial(index.keyword, text))
+    nearest = _Search(lambda filter, depth: index.vector(vector(), filter, depth))
+    legs = {"hybrid": [keyword, nearest], "keyword": [keyword], "vector": [nearest]}[mode]
 
     def combined() -> list[Scored]:
         found = [leg.result() for leg in legs]
@@ -67,9 +68,8 @@ def candidates(
     depth = first_depth = max(_LEG_DEPTH, 2 * k)
     crowding: frozenset[str] = frozenset()
     for _ in range(_ROUNDS):
-        for leg in legs:
-            if not leg.whole:
-                leg.run(filter & Filter(must_not=(Terms("text_digest", crowding),) if crowding else ()), depth)
+        rest = filter & Filter(must_not=(Terms("text_digest", crowding),) if crowding else ())
+        _side_by_side([partial(leg.run, rest, depth) for leg in legs if not leg.whole])
         more = {digest for leg in legs for digest in leg.crowding(k, share)}
         if more <= crowding:
             break
@@ -82,6 +82,15 @@ def candidates(
             leg.add(filter & Filter(must=(Terms("document_id", chosen),)), first_depth)
         ranked = combined()
     return ranked
+
+
+def _side_by_side(tasks: list[Callable[[], None]]) -> None:
+    """The keyword search runs while the query is encoded. A thread of its own is cheap, and safe across a fork."""
+    with ThreadPoolExecutor() as pool:
+        started = [pool.submit(task) for task in tasks[:-1]]
+        tasks[-1]()
+        for task in started:
+            task.result()
 
 
 class _Search:

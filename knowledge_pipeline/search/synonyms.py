@@ -10,6 +10,7 @@ from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.model.text import decode, normalize
 
 MAX_WORDINGS = 16
+_MAX_ADDED_CHARACTERS = 4000  # the model reads every wording
 _MAX_PHRASE_WORDS = 8
 _TOKEN = re.compile(rf"{CJK.pattern}|(?:(?!{CJK.pattern})[^\W_])+[+#]*")  # C++ and C# are not C
 _PARTICLE = re.compile(PARTICLE)
@@ -34,12 +35,12 @@ class Synonyms:
 
     def wordings(self, query: str) -> list[str]:
         """The query, then the query with one phrase replaced, for each of its synonyms."""
-        wordings = {query: None}
+        wordings, most = {query: None}, min(MAX_WORDINGS, 1 + _MAX_ADDED_CHARACTERS // max(1, len(query)))
         for start, end, others in self._matches(query) if self._others else ():
-            wordings |= dict.fromkeys(query[:start] + other + query[end:] for other in others[:MAX_WORDINGS])
-            if len(wordings) >= MAX_WORDINGS:
+            wordings |= dict.fromkeys(query[:start] + other + query[end:] for other in others[:most])
+            if len(wordings) >= most:
                 break
-        return list(wordings)[:MAX_WORDINGS]
+        return list(wordings)[:most]
 
     def _matches(self, query: str) -> Iterator[tuple[int, int, list[str]]]:
         """The longest phrase at each place. Spaces do not count, since Korean sets them freely."""

@@ -77,7 +77,9 @@ class EmbeddedIndex:
         for which, segment in enumerate(self.segments):
             positions = np.flatnonzero(segment.passing(filter))
             few = len(positions) * 4 < len(segment.numbers)
-            scores = segment.vectors[positions] @ query if few else (segment.vectors @ query)[positions]
+            # Not `@`: BLAS would leave threads spinning on the cores that the encoder and other searches need.
+            scores = np.vecdot(segment.vectors[positions] if few else segment.vectors, query)
+            scores = scores if few else scores[positions]
             top = np.argpartition(-scores, k)[:k] if len(scores) > k else slice(None)
             best += (
                 (score, which, at) for score, at in zip(scores[top].tolist(), positions[top].tolist(), strict=True)
