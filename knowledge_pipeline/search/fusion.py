@@ -5,7 +5,7 @@ stretched to one range, would let its best guess weigh as much as the other leg'
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from knowledge_pipeline.engines.base import Scored
@@ -23,7 +23,9 @@ from knowledge_pipeline.model.rows import Row
 
 _VECTOR_WEIGHT = 5.0  # of closing the whole distance from the leg's last passage to the query itself
 _EXACT_WEIGHT = 4.0  # of holding the code that is the whole query
+_JUST_BELOW = 0.99
 _LEAST_BEST_KEYWORD = 1.5  # in a few passages no word is rare, and BM25 stays near zero
+_LETTER_AND_DIGIT = re.compile("[a-z][^0-9]*[0-9]")
 _PIECE = re.compile("[a-z]+|[0-9]{1,3}")
 
 Key = tuple[str, str]
@@ -40,8 +42,8 @@ def key_of(row: Row) -> Key:
 
 
 def by_keyword(wordings: Sequence[str], keyword: Leg) -> list[Scored]:
-    exact = _exactness([_Wording.of(wording) for wording in wordings], keyword.hits)
-    return ordered([Scored(row, score + exact.get(key_of(row), 0)) for row, score in keyword.hits])
+    matching = {key_of(row) for row, _ in keyword.hits}
+    return _by_codes([_Wording.of(wording) for wording in wordings], keyword.hits, matching)
 
 
 def fuse(wordings: Sequence[str], keyword: Leg, vector: Leg) -> list[Scored]:
@@ -63,8 +65,9 @@ def fuse(wordings: Sequence[str], keyword: Leg, vector: Leg) -> list[Scored]:
         for (row, _), score in zip(vector.hits, [] if literal else native, strict=False):
             if (key := key_of(row)) in foreign:
                 lexical[key] = max(lexical.get(key, 0), score)
-    parts = (lexical, _vector_lead(vector), _exactness(asked, keyword.hits))
-    return ordered([Scored(row, sum(part.get(key, 0) for part in parts)) for key, row in rows.items()])
+    near = _vector_lead(vector)
+    summed = [Scored(row, lexical.get(key, 0) + near.get(key, 0)) for key, row in rows.items()]
+    return _by_codes(asked, summed, {key_of(row) for row, _ in keyword.hits})
 
 
 def ordered(hits: list[Scored]) -> list[Scored]:
@@ -86,16 +89,41 @@ def _vector_lead(leg: Leg) -> dict[Key, float]:
     return {key_of(row): _VECTOR_WEIGHT * (score - floor) / max(1 - floor, 0.01) for row, score in leg.hits}
 
 
-def _exactness(asked: list["_Wording"], hits: list[Scored]) -> dict[Key, float]:
-    """E204 and E205 are neighbours to a model, and to BM25 a code is one word among the others."""
-    wanted = [wording for wording in asked if wording.codes]
-    pieces = {max(_PIECE.findall(code), key=len, default="") for wording in wanted for code in wording.codes}
-    scores = {}
-    for row, _ in hits if wanted else ():
-        lines = [line for line in searched_text(row).split("\n") if any(piece in line for piece in pieces)]
-        held = frozenset(exact_terms("\n".join(lines)))
-        scores[key_of(row)] = _EXACT_WEIGHT * max(wording.exactness(held) for wording in wanted)
-    return scores
+def _by_codes(asked: list["_Wording"], hits: list[Scored], matching: Set[Key]) -> list[Scored]:
+    """E204 and E205 are neighbours to a model, and to BM25 a code is one word among the others.
+
+    So a passage gains by holding the query's codes, and one that has a neighbour instead stays behind the best that
+    holds one. Only those `matching` a keyword are read.
+    """
+    if not (wanted := [wording for wording in asked if wording.codes]):
+        return ordered(hits)
+    codes = frozenset[str]().union(*(wording.codes for wording in wanted))
+    pieces = {max(_PIECE.findall(code), key=len, default="") for code in codes}
+    holders, others, found = [], [], set[str]()
+    for row, score in hits:
+        lines = _lines_with(pieces, searched_text(row)) if key_of(row) in matching else []
+        if held := codes.intersection(exact_terms("\n".join(lines))):
+            holders.append(Scored(row, score + _EXACT_WEIGHT * max(wording.exactness(held) for wording in wanted)))
+            found |= held
+        else:
+            others.append(Scored(row, score))
+    if shapes := [_shape(code) for code in found if _LETTER_AND_DIGIT.match(code)]:
+        neighbour = re.compile(f"(?<![a-z0-9])(?:{'|'.join(shapes)})(?![a-z0-9])")
+        limit = _JUST_BELOW * max(hit.score for hit in holders)
+        others = [
+            Scored(row, limit if score > limit and neighbour.search(searched_text(row)) else score)
+            for row, score in others
+        ]
+    return ordered(holders + others)
+
+
+def _lines_with(pieces: set[str], text: str) -> list[str]:
+    return [line for line in text.split("\n") if any(piece in line for piece in pieces)]
+
+
+def _shape(code: str) -> str:
+    """A pattern for the code with any other digits."""
+    return "[- ]?".join("[0-9]++" if part.isdigit() else re.escape(part) for part in re.findall(r"\d+|\D+", code))
 
 
 def _is_foreign(row: Row, korean_query: bool) -> bool:

@@ -65,7 +65,7 @@ def candidates(
             return fuse(wordings, *found)
         return by_keyword(wordings, *found) if mode == "keyword" else found[0].hits
 
-    depth = first_depth = max(_LEG_DEPTH, 2 * k)
+    depth = first_depth = max(_LEG_DEPTH, k + 10)  # so the usual values of k give one order
     crowding: frozenset[str] = frozenset()
     for _ in range(_ROUNDS):
         rest = filter & Filter(must_not=(Terms("text_digest", crowding),) if crowding else ())
