@@ -16,7 +16,7 @@ MISSING = "index_not_found_exception"
 _GONE = {MISSING, "index_closed_exception", "no_shard_available_action_exception"}
 _READ_ROWS = 1000
 _MIN_CANDIDATES = 200  # HNSW keeps only `k` candidates as it walks, and a small `k` misses near neighbours
-_ROW = {"excludes": [VECTOR]}
+_SEARCHED_ONLY = ["terms", "labels"]
 
 
 def description(client: Client, name: str) -> dict[str, Any] | None:
@@ -42,7 +42,7 @@ class OpenSearchIndex:
         return rows
 
     def read(self, document_ids: Collection[str] | None = None) -> Iterator[Batch]:
-        for hits in self._pages(document_ids, source=True):
+        for hits in self._pages(document_ids, source={"excludes": _SEARCHED_ONLY}):
             vectors = np.array([hit["_source"][VECTOR] for hit in hits], np.float32)
             yield Batch([_row(hit) for hit in hits], vectors)
 
@@ -66,11 +66,11 @@ class OpenSearchIndex:
         return [_row(hit) for hit in self._best(matching, limit)]
 
     def _best(self, query: dict[str, Any], k: int, options: str = "") -> list[dict[str, Any]]:
-        body = {"query": query, "size": min(k, MAX_RESULTS), "_source": _ROW}
+        body = {"query": query, "size": min(k, MAX_RESULTS), "_source": {"excludes": [*_SEARCHED_ONLY, VECTOR]}}
         hits: list[dict[str, Any]] = self._search(body, options)["hits"]
         return hits
 
-    def _pages(self, document_ids: Collection[str] | None, *, source: bool) -> Iterator[list[dict[str, Any]]]:
+    def _pages(self, document_ids: Collection[str] | None, *, source: object) -> Iterator[list[dict[str, Any]]]:
         """The index never changes, so paging by key needs no scroll, and has no limit."""
         wanted = sorted(set(document_ids or ()))
         queries: list[dict[str, Any]] = [
