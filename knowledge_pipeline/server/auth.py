@@ -26,6 +26,11 @@ class Authenticator:
         if len(self._issuers) < len(server.jwt):
             raise UsageError("Two tables under [server.jwt] have the same `issuer`. Keep one.")
 
+    @property
+    def may_wait(self) -> bool:
+        """Whether `identify` may have to fetch an issuer's keys."""
+        return bool(self._issuers)
+
     def identify(self, credential: str | None) -> Caller:
         if not self._required:
             return _ANYONE

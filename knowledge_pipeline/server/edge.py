@@ -4,12 +4,13 @@ import re
 import time
 
 from starlette.datastructures import Headers
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from knowledge_pipeline.server.callers import is_loopback
 from knowledge_pipeline.server.metrics import Traffic
 from knowledge_pipeline.server.wire import problem
-from knowledge_pipeline.settings.server import ServerSettings
+from knowledge_pipeline.settings.server import MAX_HEADER_BYTES, ServerSettings
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
@@ -43,20 +44,23 @@ class Edge:
             await send(message)
 
         try:
-            refusal = self._refusal(scope)
-            await (problem(421, refusal) if refusal else self._app)(scope, receive, send_marked)
+            await (self._refusal(scope) or self._app)(scope, receive, send_marked)
         finally:
             # The route's name, never the path: a path holds ids, and there is no end of them.
             self._traffic.count(getattr(scope.get("route"), "name", "other"), status, time.perf_counter() - started)
 
-    def _refusal(self, scope: Scope) -> str | None:
+    def _refusal(self, scope: Scope) -> Response | None:
+        # The parser stops headers that never end, but lets through any that arrive in one piece.
+        size = len(scope["path"]) + len(scope["query_string"]) + sum(len(k) + len(v) for k, v in scope["headers"])
+        if size > MAX_HEADER_BYTES:
+            return problem(431, f"The address and headers are larger than {MAX_HEADER_BYTES:,} bytes.")
         named = _HOST.fullmatch(Headers(scope=scope).get("host", "").lower())
         host = named[1] or named[2] if named else ""
         if not self._settings.authenticates:
             # A web page can point its own name at 127.0.0.1, but it cannot change the Host that the browser sends.
             local = is_loopback(host) and is_loopback((scope.get("client") or ("",))[0])
-            return None if local else "Without authentication this server answers only as localhost."
+            return None if local else problem(421, "Without authentication this server answers only as localhost.")
         # Probes come by address, and learn nothing.
         if self._allowed and host not in self._allowed and scope["path"] not in ("/health", "/ready"):
-            return "This host name is not among `allowed_hosts` in [server]."
+            return problem(421, "This host name is not among `allowed_hosts` in [server].")
         return None

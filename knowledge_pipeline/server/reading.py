@@ -1,8 +1,9 @@
 """The routes that read documents: search, citations, versions and their differences."""
 
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
@@ -52,17 +53,14 @@ class OpenedCitation(Struct, frozen=True):
     pages: list[int]
 
 
-async def _search(request: Request, service: Shared) -> Search:
-    return decoded(await read_body(request, service.settings.server.max_request_bytes), Search)
-
-
-# `reader` comes first, so that a stranger's body is not read.
 @router.post("/search", **described(Results, takes=Search))
-def search(reader: Reading, asked: Annotated[Search, Depends(_search)], service: Shared) -> Response:
+async def search(request: Request, reader: Reading, service: Shared) -> Response:
     """The best passages among those that the caller may read, all from one generation."""
+    asked = decoded(await read_body(request, service.settings.server.max_request_bytes), Search)
     if not 1 <= asked.k <= (most := service.settings.server.max_hits):
         raise UsageError(f"k must be between 1 and {most}.")
-    return answer(reader.base.search(principals=reader.principals, **asdict(asked)))
+    work = partial(reader.base.search, principals=reader.principals, **asdict(asked))
+    return answer(await service.in_turn(request, work))
 
 
 @router.get("/citations/{citation}", **described(OpenedCitation))

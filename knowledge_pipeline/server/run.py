@@ -7,9 +7,7 @@ from starlette.types import ASGIApp
 
 from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.server.callers import is_loopback
-from knowledge_pipeline.settings.server import ServerSettings
-
-MAX_HEADER_BYTES = 64 << 10
+from knowledge_pipeline.settings.server import MAX_HEADER_BYTES, ServerSettings
 
 
 def listen(settings: ServerSettings, host: str, port: int) -> socket.socket:

@@ -1,5 +1,6 @@
 """What the routes share, and the dependencies through which they learn who asks and about which collection."""
 
+import asyncio
 import logging
 import threading
 import time
@@ -8,6 +9,7 @@ from functools import partial
 from typing import Annotated, Generic, NamedTuple, TypeVar
 
 from fastapi import Depends, Query, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from knowledge_pipeline.model.access import held_by
@@ -49,9 +51,17 @@ class Service:
         self.store, self.settings = store, store.settings
         self.authenticator = Authenticator(self.settings)
         self.traffic, self.pages = Traffic(), PageDrawer()
+        self._turns = asyncio.Semaphore(self.settings.server.concurrent_searches)
         self.bases = {name: KnowledgeBase(store, name) for name in self.settings.collections}
         self.answers = {name: Recent(partial(self._answers, name)) for name in self.bases}
         self.overviews = {name: Recent(partial(self._overview, name)) for name in self.bases}
+
+    async def in_turn(self, request: Request, work: Callable[[], T]) -> T:
+        """Under overload, searches wait here, where one whose caller has given up costs nothing more."""
+        async with self._turns:
+            if await request.is_disconnected():
+                raise Refused(499, "The caller has gone.")
+            return await run_in_threadpool(work)
 
     def _answers(self, collection: str) -> bool:
         """A real search, which also loads the index and the model ahead of the first caller."""
@@ -92,10 +102,11 @@ Shared = Annotated[Service, Depends(_service)]
 _bearer = HTTPBearer(auto_error=False, description="An API key or a JSON Web Token.")
 
 
-def _caller(
+async def _caller(
     request: Request, service: Shared, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Caller:
-    request.state.caller = caller = service.authenticator.identify(bearer.credentials if bearer else None)
+    identify = partial(service.authenticator.identify, bearer.credentials if bearer else None)
+    request.state.caller = caller = await run_in_threadpool(identify) if service.authenticator.may_wait else identify()
     return caller
 
 
@@ -111,7 +122,7 @@ async def _collection(collection: str, service: Shared, caller: Identified) -> s
 Reachable = Annotated[str, Depends(_collection)]
 
 
-def _reader(
+async def _reader(
     request: Request,
     service: Shared,
     caller: Identified,
@@ -122,7 +133,7 @@ def _reader(
 ) -> Reader:
     if not others:
         return Reader(service.bases[name], caller.principals)
-    service.require_operator(caller, name)
+    await run_in_threadpool(service.require_operator, caller, name)
     log.info("The operator %r reads %s as %r: %s", caller.name, name, others, request.scope["route"].name)
     return Reader(service.bases[name], tuple(normalize(other).strip() for other in others))
 

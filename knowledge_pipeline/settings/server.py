@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 from knowledge_pipeline.settings.types import Positive, Seconds
 
+MAX_HEADER_BYTES = 64 << 10
 # Only public-key signatures: with a shared secret or with `none`, whoever can verify a token can also make one.
 Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 _Filled = Annotated[str, Meta(min_length=1)]
@@ -37,6 +38,7 @@ class ServerSettings(Struct, frozen=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8000
     allowed_hosts: tuple[str, ...] = ()  # with authentication; empty allows any
+    concurrent_searches: Positive = 8
     max_hits: Positive = 100
     max_request_bytes: Positive = 128 << 10
     max_event_bytes: Positive = 16 << 20

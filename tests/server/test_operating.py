@@ -9,6 +9,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from knowledge_pipeline import KnowledgeBase
 from knowledge_pipeline.operations.revoke import revoke
 from tests.project import HR_RULE, KP, SALARY, TRAVEL, ingest
 from tests.server.harness import MAIN, Site, said, serving
@@ -93,6 +94,29 @@ def answers_through_a_sync(site):
         finally:
             done.set()
     return {*seen, answer(), *filter(None, (future.result() for future in asking))}
+
+
+def test_a_search_whose_caller_left_while_it_waited_is_not_run(project, monkeypatch):
+    project.configure(more="[server]\nconcurrent_searches = 1\n")
+    begun, finish, asked = Event(), Event(), []
+
+    def slow_search(base, query, **options):
+        asked.append(query)
+        begun.set()
+        return finish.wait()
+
+    with serving(project) as site, ThreadPoolExecutor() as pool:
+        monkeypatch.setattr(KnowledgeBase, "search", slow_search)
+        try:
+            pool.submit(site.search, "first")
+            assert begun.wait(120)
+            with pytest.raises(httpx.ReadTimeout):
+                site.request("POST", f"{MAIN}/search", json={"query": "impatient"}, timeout=httpx.Timeout(60, read=0.2))
+            site.get("/health")  # by its answer, the server has seen the connection close
+        finally:
+            finish.set()
+        site.search("last")
+    assert asked == ["first", "last"]
 
 
 def test_only_an_operator_learns_what_is_broken(synced):

@@ -78,6 +78,12 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_declares_its_length(
     assert [send(size, chunked) for size in (2000, 2001) for chunked in (False, True)] == [200, 200, 413, 413]
 
 
+def test_headers_past_the_limit_are_refused(site):
+    # 400 comes from the parser, if they arrive in several pieces.
+    assert site.get("/health", headers={"X-Padding": "x" * 65_600}).status_code in (400, 431)
+    assert site.get("/health", headers={"X-Padding": "x" * 60_000}).status_code == 200
+
+
 def test_a_citation_opens_its_lines_without_the_text_that_was_not_indexed(site):
     found = opened(site, "gaskets")
     lines = {line["number"]: line["text"] for line in found["lines"]}

@@ -34,7 +34,7 @@ function render() {
   else if (state.view === "operations") show(panel, () => operations({ collection: state.collection }));
   else {
     search ??= searchView(me);
-    if (!search.node.isConnected) fill(main, search.node);
+    if (!search.node.isConnected) fill(main, search.node).querySelector(".query").focus();
     return search.update(state);
   }
   fill(main, panel);

@@ -35,6 +35,7 @@ export async function show(node, load) {
 
 export const failure = (error) => el("p.notice.failed", { role: "alert" }, error.message);
 export const badge = (word, tone = word) => el(`span.badge.${tone}`, t(word));
+export const headings = ({ heading_path, title }) => heading_path.filter((heading) => heading !== title).join(" › ");
 export const number = (value) => value.toLocaleString(language);
 export const time = (value) => new Date(value).toLocaleString(language, { dateStyle: "medium", timeStyle: "short" });
 
@@ -59,11 +60,11 @@ export function sourceLink(address) {
 function wordsOf(query) {
   const words = (query ?? "").normalize("NFC").match(/[\p{L}\p{N}]+(?:[._-][\p{L}\p{N}]+)*/gu) ?? [];
   const patterns = words.slice(0, 40).flatMap((word) => {
-    // A Korean word is also looked for without its last syllable, which is often a particle.
-    if (/[가-힣]$/.test(word)) return [word, word.slice(0, -1)].filter((part) => part.length > 1);
+    // A Korean word is also looked for without its last syllables, which are often a particle or an ending.
+    if (/[가-힣]$/.test(word)) return [word, word.slice(0, -1), word.slice(0, -2)].filter((part) => part.length > 1);
     return word.length > 3 || /\d|^\p{Lu}{2}/u.test(word) ? [word] : [];
   });
-  const escaped = patterns.map((word) => word.replaceAll(".", "\\.").replace(/^(?=[a-z])/i, "\\b"));
+  const escaped = patterns.map((word) => word.replaceAll(".", "\\.").replace(/^(?=[a-z])/i, "\\b").replace(/(?<=[a-z])$/i, "[a-z]*"));
   return escaped.length ? new RegExp(`(${escaped.join("|")})`, "i") : null;
 }
 

@@ -2,7 +2,7 @@
 
 import { address, ask, go, json } from "./api.js";
 import { difference } from "./difference.js";
-import { badge, el, marked, number, show, sourceLink, time } from "./dom.js";
+import { badge, el, headings, marked, number, show, sourceLink, time } from "./dom.js";
 import { t } from "./words.js";
 
 const WARNINGS = {
@@ -32,7 +32,7 @@ async function citation(state) {
     state,
     passage,
     WARNINGS[passage.standing] && el("p.notice.warned", t(WARNINGS[passage.standing])),
-    passage.heading_path.length > 0 && el("h3", passage.heading_path.join(" › ")),
+    headings(passage) && el("h3", headings(passage)),
     lines.length > 0 && el("div.lines", lines.map(line)),
     pages.map((page) => pdfPage(state, page, passage.places)),
     lines.length || pages.length ? el("details", el("summary", t("Indexed text")), text) : text,
@@ -50,10 +50,7 @@ function pdfPage(state, page, places) {
     return [image, boxes];
   };
   show(sheet, load).then(() => {
-    const pane = sheet.closest(".detail");
-    if (!pane || !boxes[0]?.isConnected || page !== places[0].page) return;
-    const below = boxes[0].getBoundingClientRect().top - pane.getBoundingClientRect().top;
-    if (below > pane.clientHeight * 0.7) pane.scrollBy(0, below - pane.clientHeight / 3);
+    if (page === places[0].page) boxes[0]?.scrollIntoView({ block: "nearest" });
   });
   return el("figure", el("figcaption.quiet", t("Page {}", page)), sheet);
 }

@@ -1,7 +1,7 @@
 // The search form, the hits, and beside them the hit that is open.
 
 import { address, go, json, listed } from "./api.js";
-import { badge, el, show, snippet } from "./dom.js";
+import { badge, el, headings, show, snippet } from "./dom.js";
 import { evidence } from "./evidence.js";
 import { t } from "./words.js";
 
@@ -60,7 +60,7 @@ function searchForm(me, onSearch) {
     { role: "search", submit },
     el(
       "div.row",
-      el("input.query", { name: "q", type: "search", required: true, autofocus: true, autocomplete: "off", "aria-label": t("Query"), placeholder: t("A question, keywords or a code") }),
+      el("input.query", { name: "q", type: "search", required: true, autocomplete: "off", "aria-label": t("Query"), placeholder: t("A question, keywords or a code") }),
       me.operator && el("input.as", { name: "as", "aria-label": t("Search as"), placeholder: t("Search as: user:kim, group:hr") }),
       el("select", { name: "mode", "data-default": "hybrid", "aria-label": t("Mode"), change: () => form.elements.q.value && form.requestSubmit() }, modes),
       el("button.primary", t("Search")),
@@ -89,11 +89,10 @@ async function results(state) {
 }
 
 function card(state, hit) {
-  const headings = hit.heading_path.filter((heading) => heading !== hit.title).join(" › ");
   return el(
     "a.hit.card",
     { href: address({ ...state, cite: hit.citation.id }), "data-citation": hit.citation.id, lang: hit.language },
-    el("div.row", el("h2", hit.title, headings && el("span", ` › ${headings}`)), el("span.quiet", hit.score.toFixed(2))),
+    el("div.row", el("h2", hit.title, headings(hit) && el("span", ` › ${headings(hit)}`)), el("span.quiet", hit.score.toFixed(2))),
     el("p.snippet", snippet(hit.text, state.q)),
     el(
       "div.labels",
