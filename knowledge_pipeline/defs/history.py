@@ -9,7 +9,7 @@ from knowledge_pipeline.defs.assets import JOBS
 from knowledge_pipeline.defs.resources import NIGHTLY_TAG, Pipeline
 from knowledge_pipeline.model.clock import utc_now
 
-_PARTITION_TAG = "dagster/partition"
+_PARTITION_TAG, _BACKFILL_TAG = "dagster/partition", "dagster/backfill"
 _Status = dg.DagsterRunStatus
 _FIRST_WAIT, _LONGEST_WAIT = timedelta(seconds=30), timedelta(minutes=30)
 _FAILURES_COUNTED = 7  # enough to reach the longest wait
@@ -26,15 +26,20 @@ class History:
 
     def __init__(self, pipeline: Pipeline, instance: dg.DagsterInstance) -> None:
         self._pipeline, self._instance, self._now = pipeline, instance, utc_now()
-        self._in_flight: set[tuple[str, str | None, bool]] = set()  # job, partition, and whether it is nightly
+        self._in_flight, self._tonight = set[tuple[str, str | None]](), set[tuple[str, str | None]]()
         for record in instance.get_run_records(dg.RunsFilter(statuses=[_Status.QUEUED, *_DEAD_AFTER])):
             run = record.dagster_run
             if not (jobs := self._jobs_of(run)):
                 continue
             if run.status in _DEAD_AFTER and self._now - record.update_timestamp > _DEAD_AFTER[run.status]:
                 instance.report_run_failed(run, "Its process shows no sign of life. The next run goes on from there.")
-            else:
-                self._in_flight |= {(job, run.tags.get(_PARTITION_TAG), NIGHTLY_TAG in run.tags) for job in jobs}
+                continue
+            targets = {(job, run.tags.get(_PARTITION_TAG)) for job in jobs}
+            if NIGHTLY_TAG in run.tags:
+                self._tonight |= targets
+            # The night's runs and a backfill's may queue for hours, and a change does not wait behind them.
+            if not (run.status == _Status.QUEUED and run.tags.keys() & {NIGHTLY_TAG, _BACKFILL_TAG}):
+                self._in_flight |= targets
 
     def _jobs_of(self, run: dg.DagsterRun) -> list[str]:
         """A backfill, or a materialization from the UI, is known by its assets."""
@@ -46,10 +51,10 @@ class History:
         ]
 
     def in_flight(self, job: str, partition: str | None = None) -> bool:
-        return (job, partition, False) in self._in_flight or self.nightly_in_flight(job, partition)
+        return (job, partition) in self._in_flight
 
     def nightly_in_flight(self, job: str, partition: str | None = None) -> bool:
-        return (job, partition, True) in self._in_flight
+        return (job, partition) in self._tonight
 
     def retry_at(self, job: str, partition: str | None = None) -> datetime | None:
         """The end of the wait, if one is running. It doubles with each failure in a row."""

@@ -47,7 +47,8 @@ def change_sensor(pipeline: Pipeline, jobs: Mapping[str, Any], status: dg.Defaul
         for name in tick.collections:
             ingesting = any(tick.busy("ingest", source) for source in tick.run.settings.sources_of(name))
             tasks["release", name] = partial(_release_work, tick.run, name, ingesting)
-        for (job, partition), found in tick.answers(background, tasks):
+        idle = {target: task for target, task in tasks.items() if not tick.busy(*target)}
+        for (job, partition), found in tick.answers(background, idle):
             if found.problem:
                 tick.notes.append(f"The source {partition} cannot be read in full: {found.problem}.")
             if found.pending:
@@ -107,6 +108,7 @@ def publish_sensor(pipeline: Pipeline, jobs: Mapping[str, Any], status: dg.Defau
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         tick = Tick(pipeline, context)
         run, reported = tick.run, tick.memory.reported
+        # Also while a run that will publish is in flight: a restriction waits for no build.
         tasks = {("publish", name): partial(_serve, run, name, reported.get(name)) for name in tick.collections}
         for (_, collection), served in tick.answers(background, tasks):
             tick.notes.append(f"{collection}: {served.note}.")
@@ -114,7 +116,7 @@ def publish_sensor(pipeline: Pipeline, jobs: Mapping[str, Any], status: dg.Defau
                 reported[collection] = served.news["generation"]
                 key = pipeline.key(SERVING)
                 tick.events.append(dg.AssetMaterialization(key, partition=collection, metadata=served.news))
-        return tick.result("A publish run is in flight.")
+        return tick.result("There is no collection.")
 
     return sensor
 

@@ -62,14 +62,13 @@ class Tick:
     def answers(
         self, background: Background[Target, T], tasks: Mapping[Target, Callable[[], T]]
     ) -> Iterator[tuple[Target, T]]:
-        """Runs the task of each target that is not in flight.
+        """Runs the task of each target, and yields the answers that have come.
 
         One that fails, or takes minutes, is handed to its job: a run has no time limit, and shows its error.
         """
-        idle = {target: task for target, task in tasks.items() if not self.busy(*target)}
-        finished, before, now = background.finished(idle), self.memory.unanswered, time.time()
+        finished, before, now = background.finished(tasks), self.memory.unanswered, time.time()
         self.memory.unanswered = {}
-        for target in idle:
+        for target in tasks:
             job, partition = target
             if target not in finished:
                 self.notes.append(f"Still looking at {partition}.")

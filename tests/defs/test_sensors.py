@@ -63,6 +63,7 @@ def test_the_publish_sensor_restricts_at_once_and_undoes_no_rollback(synced):
     rollback(synced.run(), "main")
     synced.remove("manuals/alarms.md")
     ingest(synced.run())
+    record_run(auto, dg.DagsterRunStatus.STARTED, "publish", "main")
     auto.tick("publish_sensor")
     assert {row.path for row in synced.rows()} == {"travel.md"}
     build_and_judge(synced.run())
