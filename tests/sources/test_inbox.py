@@ -183,7 +183,9 @@ def test_files_as_other_programs_write_them(wiki):
     wiki.send(b"\xef\xbb\xbf" + line(page("c.md", 3))[:-1] + b"\r\n", file="bom.jsonl")
     wiki.send(json.dumps(page("한글.md", 4, text="점검"), ensure_ascii=False).encode("utf-16"), file="wide.jsonl")
     wiki.send(page("later.md", 5), file="next.jsonl.tmp")
-    assert set(wiki.identify()) == {"a.md", "b.md", "c.md", "한글.md"}
+    wiki.send(*(line(page(f"{name}.md", 5.0))[:-1] + b"\r" for name in "xy"), file="cr.jsonl")
+    wiki.send(b"{oops\n", page("z.md", 5), file="lines.json")
+    assert set(wiki.identify()) == {"a.md", "b.md", "c.md", "한글.md", "x.md", "y.md", "z.md"}
     assert (wiki.bytes_of("한글.md").decode(), wiki.scan().pending) == ("점검", False)
     (wiki.root / "inbox/bom.jsonl").write_bytes(line(page("d.md", 6)) + line(page("e.md", 7)))
     assert set(wiki.identify()) == {"d.md", "e.md"}

@@ -159,6 +159,8 @@ def _kind(given: dict[str, Any]) -> str:
 
 
 def _sequence(given: Any) -> int | None:
+    if type(given) is float and given.is_integer() and given < 2**53:  # as a data frame writes it
+        given = int(given)
     digits = str(given) if type(given) in (int, str) else ""
     return int(digits) if re.fullmatch("[0-9]{1,40}", digits) else None
 

@@ -70,8 +70,7 @@ class Mailbox:
         if last and last.file_revision == item.revision and last.end >= item.size:
             return
         with self._open(item) as file:
-            first = file.readline() if item.path.lower().endswith(".json") else None
-            one_document = first is not None and not _is_json(first)
+            one_document = (not last or last.line == 1) and _is_one_document(file, item.path)
             number = 0
             appended = last and (last.file_revision == item.revision or item.size > last.end)
             if last and appended and not one_document and _stands(file, last) is not None:
@@ -79,9 +78,9 @@ class Mailbox:
             else:
                 file.seek(0)
             start = file.tell()
-            for line in [file.read()] if one_document else file:
+            for line in [file.read()] if one_document else (part for block in file for part in block.splitlines(True)):
                 end, number = start + len(line), number + 1
-                if (one_document or not line.endswith(b"\n")) and not _is_json(line):
+                if (one_document or not line.endswith((b"\n", b"\r"))) and not _is_json(line):
                     if not self._abandoned(item):
                         return
                     end = start  # so that it is still read if its end comes after all
@@ -112,6 +111,13 @@ class Mailbox:
         if not self._fetched or self._fetched[0] != item:
             self._fetched = item, self._place.read(item)
         return self._fetched[1]
+
+
+def _is_one_document(file: BinaryIO, name: str) -> bool:
+    """Whether it is one JSON value over several lines, or the beginning of one."""
+    first = file.readline()
+    opens = first.removeprefix(codecs.BOM_UTF8).strip() in (b"{", b"[", b"[{") and name.lower().endswith(".json")
+    return opens or (not _is_json(first) and _is_json(first + file.read()))
 
 
 def _stands(file: BinaryIO, position: Position) -> bytes | None:
