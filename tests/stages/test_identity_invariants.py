@@ -7,8 +7,9 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from knowledge_pipeline.model.formats import parser_contracts
+from knowledge_pipeline.model import formats
 from knowledge_pipeline.stages.chunk.stage import CHUNK
 from tests.project import MODES, changes
 from tests.registered import Registered, event, prose
@@ -49,8 +50,13 @@ def new(tmp_path_factory):
 
 @contextmanager
 def upgraded_parser():
-    with patch.dict(parser_contracts(), {name: f"{contract}/next" for name, contract in parser_contracts().items()}):
-        yield
+    markdown = formats.FORMATS["markdown"]
+    try:
+        with patch.dict(formats.FORMATS, markdown=replace(markdown, revision=markdown.revision + 1)):
+            formats.parser_contracts.cache_clear()
+            yield
+    finally:
+        formats.parser_contracts.cache_clear()
 
 
 def state(project):
