@@ -6,9 +6,11 @@ DEMO := .demo
 .PHONY: demo test check dev services bench lock clean
 
 demo: $(INSTALLED)  ## The main job on the example corpus
+	@$(BIN)/python -m tools.ocr
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh $(DEMO)
 
 test: $(INSTALLED)  ## All tests; ARGS are passed to pytest
+	$(BIN)/python -m tools.ocr
 	$(BIN)/pytest -n 2 $(ARGS)
 
 check: $(INSTALLED)  ## Style, types and layers
@@ -39,4 +41,6 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON.")'
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install -q --disable-pip-version-check uv; }
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
+	@# The NLTK inside LlamaIndex refuses data files that are hard links.
+	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt --link-mode=copy --no-deps --reinstall llama-index-core
 	@touch $@

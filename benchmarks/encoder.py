@@ -10,10 +10,12 @@ import random
 import time
 from pathlib import Path
 
+import numpy as np
+
 from knowledge_pipeline.encoder.cache import ensure_export, export_folder
 from knowledge_pipeline.encoder.cuda import has_cuda_device
 from knowledge_pipeline.encoder.local import LocalEncoder
-from knowledge_pipeline.encoder.runtimes import load_reference
+from knowledge_pipeline.encoder.runtimes import load_reference, unit_length
 from knowledge_pipeline.settings import DEFAULT_MODEL
 
 ROOT = Path(__file__).parents[1]
@@ -63,7 +65,7 @@ def compare(encoder, snapshot, texts):
     print(f"{len(texts):,} chunks, {tokens:,} tokens, on {default.device.type}\n")
     print("| Encoder | Tokens/s | Speed | Mean cosine to float32 |\n|---|---|---|---|")
     for name, found, taken in (("sentence-transformers, defaults", theirs, their_seconds), ("ours", vectors, seconds)):
-        cosine = (exact * found[::step]).sum(axis=1).mean()
+        cosine = (exact * unit_length(np.array(found[::step], np.float32))).sum(axis=1).mean()
         print(f"| {name} | {tokens / taken:,.0f} | {their_seconds / taken:.2f}x | {cosine:.5f} |")
 
 

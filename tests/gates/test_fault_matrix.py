@@ -20,9 +20,11 @@ from knowledge_pipeline.model.errors import ReleaseRefused
 from knowledge_pipeline.model.rows import Batch, Filter
 from knowledge_pipeline.operations.publish import publish
 from knowledge_pipeline.stages.index.build import Draft, build_generation
+from knowledge_pipeline.stages.parse import stage
 from knowledge_pipeline.store.content import Content
 from knowledge_pipeline.store.registry import Registry
 from tests.project import ALARMS, HR_RULE, SALARY, TRAVEL, ingest
+from tests.stages.test_identity_invariants import upgraded_parser
 
 EDITED = "manuals/alarms.md"
 SECRET = "hr/salary.md"
@@ -206,15 +208,12 @@ def test_the_right_gate_blocks_each_fault(either_engine):
 
 
 def test_an_emptied_parse_is_blocked_by_structure(either_engine, monkeypatch):
-    from knowledge_pipeline.model import formats
-    from knowledge_pipeline.stages.parse import stage
-
     project = either_engine
     project.write("travel.md", TRAVEL)
     project.sync()
     outcome = stage._outcome
-    monkeypatch.setitem(formats.parser_contracts(), "markdown", "a new parser")
     monkeypatch.setattr(stage, "_outcome", lambda *given: replace(outcome(*given), elements=()))
-    (blocked,) = project.sync().status["main"].blocked
+    with upgraded_parser():
+        (blocked,) = project.sync().status["main"].blocked
     assert (blocked.kind, blocked.offenders[0].subject) == ("structure", "travel.md")
     assert project.search("receipts")
