@@ -75,6 +75,13 @@ def test_a_foreign_collection_looks_like_an_unknown_one(site, issuer):
     assert site.get("/v1/me", issuer.token(org="nobody")).json()["collections"] == []
 
 
+def test_another_tenants_source_is_neither_searched_nor_suggested(site):
+    assert site.paths("valve", "staff", sources=["docs"]) == {"manuals/alarms.md"}
+    foreign, unknown = (site.search("molybdenum", "staff", sources=[name]) for name in ("theirs", "theirz"))
+    assert foreign.status_code == unknown.status_code == 400
+    assert foreign.text.replace("theirs", "theirz") == unknown.text
+
+
 def test_only_an_operator_reads_as_another_and_it_is_logged(site, caplog):
     caplog.set_level("INFO", "knowledge_pipeline.server")
     assert site.paths("zirconium", "ops", {"as": "group:hr"}) == SALARY

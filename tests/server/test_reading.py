@@ -35,7 +35,6 @@ def test_search_gives_what_python_gives(site, mode):
         ({"paths": ["manuals"]}, {"manuals/alarms.md"}),
         ({"fields": {"line": [1, 2]}}, {"manuals/alarms.md"}),
         ({"languages": ["ko"]}, {"점검.txt"}),
-        ({"sources": ["theirs"]}, set()),
         ({"modified_before": "2001-01-01"}, set()),
     ],
 )
@@ -172,3 +171,11 @@ def test_the_openapi_document_is_whole_and_describes_the_answers(site):
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(document))) <= schemas.keys()
     assert schemas["Hit"]["properties"].keys() == site.hits("valve", "staff")[0].keys()
     assert document["paths"]["/v1/collections/{collection}/search"]["post"]["security"]
+
+
+def test_a_search_of_the_past_gives_a_citation_that_opens_as_superseded(site):
+    document = site.get(f"{MAIN}/documents/{site.project.document_id('travel.md')}", "staff").json()
+    (hit,) = site.hits("receipts", "staff", as_of=document["versions"][0]["recorded_at"])
+    found = site.get(f"{MAIN}/citations/{hit['citation']['id']}", "staff").json()
+    assert "thirty" in found["lines"][-1]["text"]
+    assert found["passage"]["standing"] == "superseded"
