@@ -2,10 +2,12 @@ import random
 
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from knowledge_pipeline.model.canonical import span_text
 from knowledge_pipeline.stages.chunk.cutting import cut
 from knowledge_pipeline.stages.parse.worker import parse_bytes
+from tests.stages.documents import saved
 
 WORDS = st.sampled_from(
     ["valve", "장비는", "E204", "0.10", "max_result_window", "x" * 300, "점검ㆍ교체", "끝.", "🙂🙂"]
@@ -68,3 +70,29 @@ def test_a_split_table_repeats_its_header_and_cites_its_own_rows(encoder):
     assert all(passage.text.startswith("Code | Meaning") for passage in found)
     first, last = found[2].places[0].lines
     assert [line.strip("| ") for line in lines[first - 1 : last]] == found[2].text.split("\n")[1:]
+
+
+def test_f7_a_long_cell_under_a_long_heading_fits_and_loses_nothing(encoder):
+    heading, cell = " ".join(["Procedure for the etcher"] * 40), [f"step{n}" for n in range(400)]
+    _, found = passages(encoder, f"# {heading}\n\n| Code | Action |\n|-|-|\n| E204 | {' '.join(cell)} |")
+    assert max(encoder.input_tokens([passage.prefix + passage.text for passage in found])) <= 64
+    assert all(p.heading_path == (heading,) and p.text.startswith("Code | Action") for p in found)
+    assert [word for passage in found for word in passage.text.split() if word.startswith("step")] == cell
+
+
+def test_a_header_too_wide_to_repeat_whole_repeats_its_beginning(encoder):
+    rows = [",".join(f"{name}{n}" for n in range(40)) for name in ("head", "a", "b")]
+    found = cut(parse_bytes("\n".join(rows).encode(), "csv").elements, "", encoder, 64)
+    assert all(passage.text.startswith("head0 | head1") for passage in found if "b1" in passage.text)
+    assert {word for passage in found for word in passage.text.split()} == {"|", *",".join(rows).split(",")}
+
+
+def test_a_split_sheet_cites_the_range_of_its_own_rows(encoder):
+    book = Workbook()
+    for row in [("part", "row"), *(("seal", number) for number in range(2, 120))]:
+        book.active.append(row)
+    found = cut(parse_bytes(saved(book), "xlsx").elements, "", encoder, 64)
+    assert len(found) > 3
+    for passage in found[1:]:
+        header, first, *_, last = (line.split(" | ")[1] for line in passage.text.split("\n"))
+        assert (header, *map(str, passage.places)) == ("row", f"sheet Sheet A{first}:B{last}")

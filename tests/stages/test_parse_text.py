@@ -54,12 +54,14 @@ def test_f4_korean_reads_the_same_in_each_encoding(encoding, text):
     assert [e.text for e in parse_bytes(text.encode(encoding), "text").elements] == text.split("\r\n\r\n")
 
 
-@pytest.mark.parametrize("text", ["Don’t use the café’s “old” menu.", "5 °C ± 2"])
+@pytest.mark.parametrize("text", ["Don’t use the café’s “old” menu.", "5 °C ± 2", "it’s a—b", "a\xa0b"])
 def test_windows_text_is_not_taken_for_korean(text):
     assert parse_bytes(text.encode("cp1252"), "text").elements[0].text == text
 
 
-@pytest.mark.parametrize("text", ["┌──┬──┐\n│é │→ │\n└──┴──┘", "★☆♠♣ ~!@#$%^&*() ①②③", "a\x00b \x1b[31m한"])
+@pytest.mark.parametrize(
+    "text", ["┌──┬──┐\n│é │→ │\n└──┴──┘", "★☆♠♣ ~!@#$%^&*() ①②③", "a\x00b \x1b[31m한", "5 °C ± 2", "£100 €5"]
+)
 def test_odd_but_valid_utf8_is_read_as_utf8(text):
     assert parse_bytes(text.encode(), "text").elements[0].text == text.replace("\x00", "").replace("\x1b", "")
 
@@ -67,3 +69,14 @@ def test_odd_but_valid_utf8_is_read_as_utf8(text):
 def test_nesting_past_the_limit_is_refused():
     with pytest.raises(ParseError, match="nests deeper"):
         parse_bytes(b">" * 500 + b" deep", "markdown")
+
+
+def test_liquid_tags_go_and_the_words_in_and_between_them_stay():
+    page = '{% if a %}Only on Linux{% endif %}\n\n{% include note.html kind="tip" content="Back up first." %}\n\n'
+    page += "`{% raw %}`\n\n{% comment %}unseen{% endcomment %}"
+    assert [text for _, text, _ in read(page)] == ["Only on Linux", "Back up first.", "{% raw %}"]
+
+
+def test_html_in_markdown_keeps_its_tables_and_drops_deleted_text():
+    page = "Up to <del>ten</del>10<sup>3</sup>\n\n<table>\n<tr><th>k<th>v\n<tr><td>1<td>2\n</table>"
+    assert read(page) == [("paragraph", "Up to 10^3", (1, 1)), ("table", "k | v\n1 | 2", (3, 6))]

@@ -3,21 +3,17 @@
 They are called directly: Docling's converter would import the readers and pipelines of all its formats first.
 """
 
+import sys
+from functools import cache
 from importlib import import_module
 from io import BytesIO
 from typing import Any
 
-from docling.backend.docx.drawingml import utils as drawing
-from docling.datamodel.base_models import InputFormat
-from docling.datamodel.document import InputDocument
 from msgspec.structs import replace
 
 from knowledge_pipeline.model.canonical import Parsed, Place
 from knowledge_pipeline.stages.parse.docling import elements_of, on_slide, sheets_of
 from knowledge_pipeline.stages.parse.grid import sheet_elements
-
-# Where LibreOffice is installed, Docling would start it to paint drawings, outside the worker's limits.
-drawing.get_libreoffice_cmd = lambda raise_if_unavailable=False: None
 
 
 def read_docx(data: bytes) -> Parsed:
@@ -41,7 +37,25 @@ def read_ods(data: bytes) -> Parsed:
     return Parsed(tuple(element for name, cells in sheets_of(document) for element in sheet_elements(name, cells)))
 
 
+@cache
+def _import_docling() -> None:
+    # Docling imports PyTorch, if it can, only to choose a speech model. That takes seconds and 500 MB a worker.
+    hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+    try:
+        import_module("docling.datamodel.document")
+    finally:
+        if hidden:
+            del sys.modules["torch"]
+    # Where LibreOffice is installed, Docling would start it to paint drawings, outside the worker's limits.
+    drawing: Any = import_module("docling.backend.docx.drawingml.utils")
+    drawing.get_libreoffice_cmd = lambda raise_if_unavailable=False: None
+
+
 def _convert(data: bytes, format: str, module: str, name: str) -> Any:
+    _import_docling()
+    from docling.datamodel.base_models import InputFormat
+    from docling.datamodel.document import InputDocument
+
     reader = getattr(import_module(f"docling.backend.{module}"), name)
     opened = InputDocument(BytesIO(data), InputFormat(format), reader, filename=f"document.{format}")
     if not opened.valid:

@@ -110,6 +110,9 @@ def _outcome(future: "Future[Parsed]", timeout: float, limits: ParseSettings) ->
     except MemoryError:
         advice = "Split the file, or raise `max_memory_mb` in [parsing] and run `kp retry`."
         return ParseError("memory", f"the parser needed more than {limits.max_memory_mb} MB", advice, retryable=True)
+    except ImportError as error:
+        advice = "Install knowledge-pipeline again, or raise `max_memory_mb` in [parsing]; then run `kp retry`."
+        return ParseError("parser_missing", f"its parser could not be loaded ({error})", advice, retryable=True)
     except ProcessExpired as error:  # native code also ends this way when it is refused memory
         advice = "Save the file again. If it is large, raise `max_memory_mb` in [parsing] and run `kp retry`."
         return ParseError("crash", f"the parser died (status {error.exitcode})", advice, retryable=True)

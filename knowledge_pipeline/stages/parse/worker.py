@@ -26,11 +26,11 @@ def parse_bytes(data: bytes, format: str) -> Parsed:
     if not data:
         return Parsed(())
     module, _, function = FORMATS[format].reader.partition(":")
-    reader: Callable[[bytes], Parsed] = getattr(import_module(f"{__package__}.{module}"), function)
     try:
         admit(data, format)
+        reader: Callable[[bytes], Parsed] = getattr(import_module(f"{__package__}.{module}"), function)
         return finish(reader(data))
-    except (ParseError, ocr.LongScan, MemoryError, KeyboardInterrupt):
+    except (ParseError, ocr.LongScan, MemoryError, ImportError, KeyboardInterrupt):
         raise
     except BaseException as error:  # a panic in a Rust library is no `Exception`
         if isinstance(error.__cause__, MemoryError):

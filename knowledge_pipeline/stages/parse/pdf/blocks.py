@@ -1,20 +1,20 @@
 """liteparse's layout blocks of one page, as canonical elements with their boxes."""
 
 import re
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
 from statistics import median
 from typing import Any
 
-from liteparse.types import LayoutBlock, LayoutCell, ParsedPage
+from liteparse.types import LayoutBlock, ParsedPage
 
 from knowledge_pipeline.model.canonical import Box, Cell, Element, Kind, Place, hull, table
 from knowledge_pipeline.stages.parse.pdf.columns import in_reading_order, is_prose, runs_of, share_of
 from knowledge_pipeline.stages.parse.pdf.pages import Page, box_on, margins_of
-from knowledge_pipeline.stages.parse.pdf.ruled import Ruled, Word, items_in, lines_of, ruled_tables, text_of, words_of
+from knowledge_pipeline.stages.parse.pdf.ruled import Ruled, items_in, ruled_tables, text_of, words_of
 from knowledge_pipeline.stages.parse.plain import raised
 
 _MAX_HEADING = 200  # characters
+_PASSWORD = 1 << 13  # among the flags of a form field
 _MARKUP = re.compile(r"\\([*_\\])|\*+|~~|`|</?(?:u|sub)>")
 _SUPERSCRIPT = re.compile(r"<sup>(.*?)</sup>")
 _CAPTION = re.compile(r"[\[<]?(?:Figure|Fig\.|Table|Listing|그림|표)\s*\d[\d.-]*(?:[:.\]>]|\s+[A-Z가-힣][^.]*$)")
@@ -34,7 +34,7 @@ def read_page(page: ParsedPage) -> Page:
     for block in page.blocks or ():
         if block.kind == "table":
             items = items_in(page, _corners(block.bbox)) - in_text if block.bbox else frozenset()
-            blocks.append((_table(page, block, items), tuple(sorted(items))))
+            blocks.append((_table(page, block), tuple(sorted(items))))
         elif block.text or block.lines:
             blocks.append((_text(page, block, body_size), tuple(block.text_item_indices)))
     drawn = list(ruled_tables(page))
@@ -43,7 +43,19 @@ def read_page(page: ParsedPage) -> Page:
     else:
         for ruled in drawn:
             blocks = _with_table(page, blocks, ruled)
+    blocks += ((element, ()) for element in _typed_into_forms(page))
     return Page(blocks, margins_of([(i.text, share_of(page, i.x, i.y, i.width, i.height)) for i in page.text_items]))
+
+
+def _typed_into_forms(page: ParsedPage) -> Iterator[Element]:
+    """Values that the viewer draws, and the page's own text therefore lacks."""
+    for field in page.form_fields or ():
+        if not (field.value and field.rect and field.type in ("text", "combobox")) or field.field_flags & _PASSWORD:
+            continue
+        drawn = text_of(words_of(page.text_items[at] for at in items_in(page, _corners(field.rect))))
+        if "".join(field.value.split())[:20] not in "".join(drawn.split()):
+            text = ": ".join(filter(None, (field.alternate_name or field.name, field.value)))
+            yield Element("paragraph", text, _place(page, [field.rect]))
 
 
 def _is_mistaken(page: ParsedPage, block: _Block, drawn: list[Ruled]) -> bool:
@@ -117,10 +129,8 @@ def _place(page: ParsedPage, rectangles: Iterable[Any]) -> Place:
     return Place(page=page.page_num, boxes=(box_on((page.width, page.height), hull(boxes)),) if boxes else ())
 
 
-def _table(page: ParsedPage, block: LayoutBlock, items: frozenset[int]) -> Element:
-    words = words_of(page.text_items[at] for at in items)
-    given = [*([block.header] if block.header else []), *(block.rows or ())]
-    rows = [row for cells in given for row in _parted(cells, words)]
+def _table(page: ParsedPage, block: LayoutBlock) -> Element:
+    rows = [*([block.header] if block.header else []), *(block.rows or ())]
     cells = [
         Cell(_SYMBOL_BULLET.sub("•", cell.text), row, column)
         for row, own in enumerate(rows)
@@ -133,19 +143,6 @@ def _table(page: ParsedPage, block: LayoutBlock, items: frozenset[int]) -> Eleme
         return place if place.boxes else whole
 
     return table(cells, whole, row_place=row_place)
-
-
-def _parted(row: list[LayoutCell], words: list[Word]) -> list[list[LayoutCell]]:
-    """Where only the header is ruled off, liteparse gives the body as one row. Its cells then have equal lines."""
-    if len(row) < 3 or not all(cell.bbox and cell.bbox.height > 20 for cell in row):
-        return [row]
-    areas = [_corners(cell.bbox) for cell in row]
-    columns = [lines_of(w for w in words if a[0] <= w.x <= a[2] and a[1] <= w.y <= a[3]) for a in areas]
-    if len({len(column) for column in columns}) > 1 or len(columns[0]) < 4:
-        return [row]
-    parts = [[LayoutCell(text_of(line), cell.bbox) for line in own] for own, cell in zip(columns, row, strict=True)]
-    before, after = ("".join("".join(c.text for c in cells).split()) for cells in (row, chain(*parts)))
-    return [list(cells) for cells in zip(*parts, strict=True)] if len(after) >= len(before) else [row]
 
 
 def _text(page: ParsedPage, block: LayoutBlock, body_size: float) -> Element:

@@ -1,5 +1,6 @@
 """PDF through liteparse, with OCR for the pages whose text is a picture or has no usable character map."""
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +18,14 @@ if TYPE_CHECKING:
 
 _BATCH_PAGES = 100  # liteparse's account of a page is far larger than ours
 _LITTLE_TEXT = 100  # characters: a scanner's stamp or a page number, on a page that is otherwise a picture
+_OUTLINED_LETTERS = 50  # fewer curved shapes on a page without text are a logo
+_FIRST_SIGNS = re.compile(r"""[!"#$%&'()*+]""")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
 _OPTIONS: dict[str, Any] = {
     "ocr_enabled": False,
     "include_complexity": True,
     "extract_vector_graphics": True,
+    "extract_form_fields": True,
     "emit_word_boxes": True,
     "quiet": True,
     "max_pages": limits.MAX_PAGES,
@@ -42,12 +47,16 @@ def read_pdf(data: bytes) -> Parsed:
         raise
     unread = set(pictured)
     if pictured and ocr.can_read(len(pictured)):
-        from knowledge_pipeline.stages.parse.pdf.scans import recognize
+        from knowledge_pipeline.stages.parse.pdf.scans import is_paper, recognize
 
-        for number, page in recognize(_pictures(data, pictured)):
+        # A photograph on a page that has some text of its own is an illustration.
+        wanted = ((n, picture) for n, picture in _pictures(data, pictured) if not pages[n].blocks or is_paper(picture))
+        unread = set()
+        for number, page in recognize(wanted):
             if page:
-                unread.remove(number)
                 pages[number] = max(pages[number], page, key=_weight)
+            else:
+                unread.add(number)
     return assemble(pages, unread)
 
 
@@ -74,9 +83,13 @@ def _native_pages(data: bytes) -> tuple[dict[int, Page], list[int]]:
 
 
 def _is_garbled(page: ParsedPage) -> bool:
-    text = "".join("".join(item.text for item in page.text_items).split())
-    signs = page.complexity
-    return garbled_share(text) > 0.3 or bool(signs and signs.is_garbled and 2 * signs.text_length < len(text))
+    """Without a character map, glyph numbers come out as control characters or as the first signs of ASCII."""
+    text = "".join(item.text for item in page.text_items).replace(" ", "")
+    if page.complexity and page.complexity.is_garbled and 2 * page.complexity.text_length < len(text):
+        return True
+    signs, controls = _FIRST_SIGNS.findall(text), _CONTROL.findall(text)
+    numbered = len(set(signs)) >= 9 and len(signs) > 0.25 * len(text)
+    return numbered or garbled_share(text) > 0.3 or (len(set(controls)) >= 5 and len(controls) > 0.1 * len(text))
 
 
 def _is_picture(page: ParsedPage) -> bool:
@@ -85,7 +98,7 @@ def _is_picture(page: ParsedPage) -> bool:
     if signs.full_page_image or signs.image_coverage > (0.4 if signs.text_length else 0.02):
         return True
     shapes = page.vector_graphics.shapes if page.vector_graphics else []
-    return not signs.text_length and any(shape.has_curve for shape in shapes)  # letters drawn as outlines
+    return not signs.text_length and sum(shape.has_curve for shape in shapes) >= _OUTLINED_LETTERS
 
 
 def _pictures(data: bytes, numbers: list[int]) -> Iterator[tuple[int, "Image"]]:

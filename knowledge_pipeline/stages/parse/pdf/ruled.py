@@ -188,10 +188,12 @@ class _Grid:
         return slots
 
     def _part_rows(self, words: list[Word]) -> None:
-        """Rows of figures often have no line between them. Each line of figures then begins a row."""
+        """Rows often have no line between them: rows of figures, or a run of lines that each fill every column."""
         for top, bottom in list(pairwise(self.ys)):
             lines = lines_of(word for word in words if top <= word.y < bottom)
             starts = [at for at, line in enumerate(lines) if self._is_figures(line)]
+            if len(lines) >= 4 and all(len(self._by_slot(line)) == len(self.xs) - 1 >= 3 for line in lines):
+                starts = list(range(len(lines)))
             if len(starts) < 2 or 2 * len(starts) < len(lines):
                 continue
             for at in starts[1:]:
