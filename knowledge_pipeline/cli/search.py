@@ -8,7 +8,7 @@ import typer
 
 from knowledge_pipeline.cli.options import Collection, Command, Config, Json
 from knowledge_pipeline.cli.terminal import print_json, say
-from knowledge_pipeline.model.errors import UsageError
+from knowledge_pipeline.model.errors import UsageError, suggest
 
 if TYPE_CHECKING:
     from knowledge_pipeline.search.hits import Hit
@@ -43,7 +43,12 @@ def search(
     """Search the active release. Without --as, only what everyone may read is found."""
     from knowledge_pipeline.search.knowledge_base import KnowledgeBase
 
-    results = KnowledgeBase.open(config, collection).search(
+    base = KnowledgeBase.open(config, collection)
+    known = base.store.settings.sources_of(base.collection)
+    # Only here: an application's callers must not learn the names of sources that they cannot read.
+    if unknown := [name for name in sources or () if name not in known]:
+        raise UsageError(f"Unknown source {unknown[0]!r}. {suggest(unknown[0], known)}")
+    results = base.search(
         query,
         principals or (),
         k,

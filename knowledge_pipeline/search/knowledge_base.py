@@ -13,7 +13,7 @@ from knowledge_pipeline.engines.base import Index, IndexGone
 from knowledge_pipeline.engines.select import open_engine
 from knowledge_pipeline.model.access import held_by
 from knowledge_pipeline.model.clock import utc_now
-from knowledge_pipeline.model.errors import PipelineError, UsageError, suggest
+from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.search.answer import Answerer, Request
 from knowledge_pipeline.search.citations import Passage, open_citation
 from knowledge_pipeline.search.filters import FieldValues, When, listed, moment, of_dates, of_fields, of_values
@@ -78,9 +78,6 @@ class KnowledgeBase:
         """
         settings, held = self.store.settings, held_by(listed(principals))
         request = Request.checked(query, k, mode, neighbours, rerank)
-        sources, known = listed(sources), settings.sources_of(self.collection)
-        if unknown := [name for name in sources if name not in known]:
-            raise UsageError(f"Unknown source {unknown[0]!r}. {suggest(unknown[0], known)}")
         asked = (
             of_values(tags=tags, sources=sources, paths=paths, classes=classes, languages=languages)
             & of_fields(fields or {})

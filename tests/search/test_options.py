@@ -61,7 +61,6 @@ def test_filters_hold_in_both_legs(site, options, wanted):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"sources": ["wiky"]}, "Did you mean 'wiki'"),
         ({"as_of": "last week"}, "not a date"),
         ({"modified_after": "2021-01-01", "modified_before": "2020-01-01"}, "both after and before"),
         ({"fields": {"line": {"gt": 3}}}, "takes text"),
@@ -115,4 +114,4 @@ def test_the_command_takes_the_options(site):
     options = ("--mode=keyword", "--path=manuals", "--field=line=3", "--language=en", "--neighbours=1")
     (hit,) = site.kp_json("search", "valve", *options)["hits"]
     assert (hit["path"], hit["after"][0]["heading_path"]) == ("manuals/alarms.md", ["Alarms", "E101"])
-    assert "NAME=VALUE" in site.kp("search", "valve", "--field", "line", status=2).stderr
+    assert "Did you mean 'wiki'" in site.kp("search", "valve", "--source", "wiky", status=2).stderr
