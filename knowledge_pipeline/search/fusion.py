@@ -128,10 +128,12 @@ def _shape(code: str) -> str:
 
 def _is_foreign(row: Row, korean_query: bool) -> bool:
     """By the passage itself: a Korean document may have an English section, and the reverse."""
+    if row.language != "ko" and not korean_query:
+        return False
     cjk = any(not text.isascii() and CJK.search(text) for text in (row.text, *row.heading_path, row.title, row.path))
     if row.language == "ko":
         return cjk != korean_query
-    return korean_query and not (cjk and language_of(searched_text(row)) == "ko")
+    return not (cjk and language_of(searched_text(row)) == "ko")
 
 
 class _Wording(NamedTuple):

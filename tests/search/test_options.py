@@ -92,10 +92,10 @@ def test_synonyms_take_effect_without_a_sync(site, configure):
 
 def test_the_reranker_reorders_what_the_legs_found(site, configure):
     configure(f'reranker = "{RERANKER}"')
-    query = "when is the valve noisy"
-    assert site.search(query, rerank=False)[0].path == "manuals/pumps/service.md"
+    query = "which valve must be shut off?"
+    assert site.search(query, rerank=False)[0].path == "notes.md"
     hits = site.search(query)
-    assert (hits[0].path, {hit.path for hit in hits}) == ("notes.md", ALL)
+    assert (hits[0].path, {hit.path for hit in hits}) == ("manuals/alarms.md", ALL)
 
 
 def test_the_past_takes_filters_and_neighbours_from_its_own_revision(project):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,7 +13,7 @@ from knowledge_pipeline.model.canonical import language_of
 from knowledge_pipeline.model.metadata import Metadata
 from knowledge_pipeline.model.rows import Batch, Filter, Terms
 from knowledge_pipeline.search.answer import Answerer, Request
-from tests.engines.rows import NOW, meta, row
+from tests.engines.rows import DIMENSIONS, NOW, batch, meta, row
 
 CODES = [
     ("E204", "E205", "E2041", "E240"),
@@ -155,3 +156,14 @@ def test_any_text_gives_terms_that_an_engine_takes_whole(text):
     terms = query_terms(text)
     assert len(terms) <= MAX_QUERY_TERMS
     assert all(term.split() == [term] and len(term) < 255 and weight > 0 for term, weight in terms.items())
+
+
+def test_the_shortlist_of_a_large_segment_keeps_the_exact_best(project):
+    rows, vectors = batch([row(f"d{n}", "text", allow=(str(n % 2),)) for n in range(5000)])
+    vectors = vectors + 2 * np.eye(DIMENSIONS, dtype=np.float32)[0]  # close together, as a model's vectors are
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    engine = project.run().engine("main")
+    engine.build(meta(engine, "g000001"), [Batch(rows, vectors)])
+    for query in vectors[:20]:
+        hits = engine.open("g000001").vector(query, Filter(must=(Terms("allow", frozenset("1")),)), 10)
+        assert [hit.score for hit in hits] == pytest.approx(np.sort(vectors[1::2] @ query)[::-1][:10], abs=1e-6)

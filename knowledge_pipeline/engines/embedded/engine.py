@@ -21,7 +21,7 @@ _MAX_SMALL_SEGMENTS = 4
 
 
 class EmbeddedEngine:
-    contract = f"embedded-1/keywords-{keywords.REVISION}/terms-{terms.REVISION}"
+    contract = f"embedded-2/keywords-{keywords.REVISION}/terms-{terms.REVISION}"
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -75,15 +75,8 @@ class EmbeddedIndex:
     def vector(self, query: Vectors, filter: Filter, k: int) -> list[Scored]:
         best: list[tuple[float, int, int]] = []
         for which, segment in enumerate(self.segments):
-            positions = np.flatnonzero(segment.passing(filter))
-            few = len(positions) * 4 < len(segment.numbers)
-            # Not `@`: BLAS would leave threads spinning on the cores that the encoder and other searches need.
-            scores = np.vecdot(segment.vectors[positions] if few else segment.vectors, query)
-            scores = scores if few else scores[positions]
-            top = np.argpartition(-scores, k)[:k] if len(scores) > k else slice(None)
-            best += (
-                (score, which, at) for score, at in zip(scores[top].tolist(), positions[top].tolist(), strict=True)
-            )
+            positions, scores = segment.nearest(query, filter, k)
+            best += ((score, which, at) for score, at in zip(scores.tolist(), positions.tolist(), strict=True))
         best.sort(key=lambda hit: -hit[0])
         return [Scored(self.segments[which].row(at), score) for score, which, at in best[:k]]
 

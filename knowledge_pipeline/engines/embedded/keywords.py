@@ -14,6 +14,7 @@ from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Filter, Peri
 
 REVISION = 3  # raise it when the schema changes
 _ANALYZER = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.whitespace()).build()
+_FEW_TERMS = 16
 _TO_LUCENE = 1 / 2.2  # tantivy multiplies BM25 by k1 + 1, and Lucene does not
 
 
@@ -36,9 +37,16 @@ def _microseconds(moment: datetime) -> int:
     return round(moment.timestamp() * 1_000_000)
 
 
+def _any_of(field: str, values: Collection[str | int]) -> Query:
+    """A term set reads every row that it matches, as `everyone` does all. Single terms skip to where they are asked."""
+    if not 0 < len(values) <= _FEW_TERMS:
+        return Query.term_set_query(_SCHEMA, field, list(values))
+    return Query.boolean_query([(Occur.Should, Query.term_query(_SCHEMA, field, value, "basic")) for value in values])
+
+
 def _clause(clause: Terms | Period) -> Query:
     if isinstance(clause, Terms):
-        return Query.term_set_query(_SCHEMA, clause.field, list(clause.values))
+        return _any_of(clause.field, clause.values)
     start = _microseconds(clause.start) if clause.start else -(2**63)
     end = _microseconds(clause.end) if clause.end else 2**63 - 1
     return Query.range_query(_SCHEMA, clause.field, FieldType.Integer, start, end, include_upper=False)
@@ -115,8 +123,7 @@ class KeywordIndex:
         return self._top(_filtered(Query.boolean_query(words), filter), k) if words else []
 
     def lookup(self, filter: Filter, ordinals: Collection[int], limit: int) -> list[int]:
-        query = Query.term_set_query(_SCHEMA, "ordinal", list(ordinals))
-        return [number for number, _ in self._top(_filtered(query, filter), limit)]
+        return [number for number, _ in self._top(_filtered(_any_of("ordinal", ordinals), filter), limit)]
 
     def _top(self, query: Query, k: int) -> list[tuple[int, float]]:
         hits = self._searcher.search(query, k, count=False).hits if k else []
