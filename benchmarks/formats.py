@@ -8,6 +8,7 @@ headers and navigation that the reader leaves out on purpose count against it, s
 
 import argparse
 import logging
+import os
 import re
 import tempfile
 import time
@@ -96,6 +97,11 @@ def quality(groups):
     print("", *(f"- {note}" for note in notes), sep="\n")
 
 
+def without_ocr(data, *arguments):
+    with patch.dict(os.environ, TESSDATA_PREFIX=os.devnull):
+        return parse_task(data, *arguments)
+
+
 def docling_without_models(data, *_):
     from docling.datamodel.base_models import InputFormat
     from docling.document_converter import DocumentConverter, NativePdfFormatOption
@@ -106,13 +112,14 @@ def docling_without_models(data, *_):
     return convert(DocumentConverter([InputFormat.PDF], {InputFormat.PDF: NativePdfFormatOption()}), data)
 
 
-def speed(files, rounds=5):
-    """Both run in the pipeline's worker pool, and the time includes starting it."""
+def speed(files, rounds):
+    """All run in the pipeline's worker pool, and the time includes starting it."""
     import pypdfium2
 
     pages = rounds * sum(len(pypdfium2.PdfDocument(file)) for file in files)
     print(f"\n| PDF to canonical form, {cores()} cores | Pages | Seconds | Pages/s |\n|---|---|---|---|")
-    for name, function in (("default", parse_task), ("Docling without models", docling_without_models)):
+    ways = {"default": parse_task, "default, OCR off": without_ocr, "Docling, no models or OCR": docling_without_models}
+    for name, function in ways.items():
         tasks = [(file, (file.read_bytes(), "pdf", 1)) for file in files] * rounds
         started = time.perf_counter()
         for _, future in map_isolated(function, tasks, len(tasks), 600):
@@ -153,7 +160,7 @@ def main():
         return
     quality(groups)
     if not arguments.no_speed:
-        speed(groups["pdf"])
+        speed(groups["pdf"], 1 if arguments.size else 10)
 
 
 if __name__ == "__main__":

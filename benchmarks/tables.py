@@ -77,7 +77,7 @@ def main() -> None:
     print("| Reader | Documents | Precision | Recall | F1 |\n|---|---|---|---|---|")
     print(row("default", files))
     with patch("knowledge_pipeline.stages.parse.pdf.blocks.ruled_tables", lambda page: ()):
-        print(row("liteparse's tables alone", files))
+        print(row("without reading drawn lines", files))
 
 
 if __name__ == "__main__":

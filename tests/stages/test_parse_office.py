@@ -1,7 +1,11 @@
 """DOCX, PPTX, ODT, ODP and HWPX."""
 
+import re
 import subprocess
 import sys
+from contextlib import suppress
+from io import BytesIO
+from zipfile import ZipFile
 
 import docx
 import odfdo
@@ -11,8 +15,10 @@ from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from openpyxl import Workbook
 
 from knowledge_pipeline.model.canonical import under_headings
+from knowledge_pipeline.model.errors import ParseError
 from knowledge_pipeline.stages.chunk.cutting import cut
 from knowledge_pipeline.stages.parse import limits
 from tests.stages.documents import elements, read, refusal, saved, texts, zipped
@@ -162,3 +168,22 @@ def test_an_archive_past_the_limit_is_not_unpacked(monkeypatch):
 def test_a_worker_reads_office_files_without_loading_pytorch():
     code = "import sys; from tests.stages.test_parse_office import *; texts(saved(docx.Document()), 'docx'); "
     subprocess.run([sys.executable, "-c", f"{code}sys.exit('torch' in sys.modules)"], check=True)
+
+
+@pytest.mark.parametrize("format", ["docx", "pptx", "xlsx", "odt", "hwp"])
+def test_an_entity_that_names_another_file_is_not_followed(format, tmp_path):
+    (other := tmp_path / "other.txt").write_text("zirconium")
+    word, deck, book, letter = docx.Document(), pptx.Presentation(), Workbook(), odfdo.Document("text")
+    word.add_paragraph("MARK")
+    deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text = book.active["A1"] = "MARK"
+    letter.body.append(odfdo.Paragraph("MARK"))
+    made = {"docx": word, "pptx": deck, "xlsx": book, "odt": letter}
+    data = saved(made[format]) if format in made else hwpx(hangul_paragraph("MARK"))
+    assert "MARK" in texts(data, format)
+    archive, declaration = ZipFile(BytesIO(data)), f'<!DOCTYPE x [<!ENTITY e SYSTEM "{other.as_uri()}">]>'.encode()
+    members = {name: archive.read(name) for name in archive.namelist()}
+    for name, xml in members.items():
+        if b"MARK" in xml:
+            members[name] = declaration + re.sub(rb"<\?xml.*?\?>", b"", xml).replace(b"MARK", b"&e;")
+    with suppress(ParseError):
+        assert "zirconium" not in " ".join(texts(zipped(members), format))

@@ -121,6 +121,8 @@ def _outcome(future: "Future[Parsed]", timeout: float, limits: ParseSettings) ->
 def _canonical(run: Run, key: str, snapshot: Snapshot, parsed: Parsed) -> CanonicalDocument:
     assert snapshot.raw_digest and snapshot.format
     text = "\n".join(element.text for element in parsed.elements)
+    # The name of a sheet or of an attachment's section is no title for the file.
+    own = (element for element in parsed.elements[:3] if not (element.place.sheet or element.place.attachment))
     return CanonicalDocument(
         parse_key=key,
         raw_digest=snapshot.raw_digest,
@@ -129,7 +131,7 @@ def _canonical(run: Run, key: str, snapshot: Snapshot, parsed: Parsed) -> Canoni
         canonical_digest=ids.record_digest(parsed),
         text_digest=ids.text_digest(" ".join(text.split())),
         title=parsed.title,
-        first_heading=next((element.text for element in parsed.elements[:3] if element.kind == "heading"), ""),
+        first_heading=next((element.text for element in own if element.kind == "heading"), ""),
         tags=parsed.tags,
         language=language_of(text[:20_000]),
         characters=len(text),
