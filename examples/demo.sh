@@ -1,7 +1,12 @@
 #!/bin/sh
 # Runs the main job on a copy of the example handbook, in the folder named by the first argument.
 set -eu
+: "${1:?Name a folder for the demo.}"
 examples=$(cd "$(dirname "$0")" && pwd)
+if [ -n "$(ls -A "$1" 2>/dev/null)" ] && [ ! -f "$1/docs/equipment/etcher-alarms.md" ]; then
+    echo "$1 holds something other than an earlier demo. Name a new folder." >&2
+    exit 2
+fi
 rm -rf "$1"
 cp -R "$examples/handbook" "$1"
 cd "$1"

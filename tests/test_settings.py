@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 
 from knowledge_pipeline.model.errors import UsageError
@@ -13,6 +15,7 @@ from knowledge_pipeline.settings import load_settings, matches
         ({"more": '[sources.b]\ncollection = "main"\nuri = "b"'}, "Say who may read it"),
         ({"more": '[sources.b]\ncollection = "mian"\nuri = "b"\nallow = []'}, "Did you mean 'main'"),
         ({"more": "[chunking]\nmax_tokens = 1"}, "max_tokens"),
+        ({"uri": ".knowledge"}, "the store is the folder"),
         ({"more": "oops"}, "line"),
     ],
 )
@@ -26,6 +29,14 @@ def test_mistakes_are_named(project, change, message):
 def test_the_usual_ways_to_name_a_folder_all_cover_it(pattern):
     assert matches("hr/2027/pay.md", [pattern])
     assert not matches("hrm/wages.md", [pattern])
+
+
+@pytest.mark.parametrize("name", [unicodedata.normalize("NFD", "문서"), "~old"])
+def test_a_folder_is_found_under_its_name_on_disk(project, name):
+    (project.root / name).mkdir()
+    project.configure(uri=name)
+    settings = load_settings(project.config)
+    assert settings.resolve(settings.sources["docs"].uri).is_dir()
 
 
 def test_brackets_in_a_folder_name_match_themselves():

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from knowledge_pipeline.cli.options import Command, Config
-from knowledge_pipeline.cli.terminal import say
+from knowledge_pipeline.cli.terminal import printable, say
 from knowledge_pipeline.model.errors import UsageError
 
 _TEMPLATE = """\
@@ -50,6 +50,8 @@ def init(
         inside = path.resolve().is_relative_to(file.parent.resolve())
         uri = str(path) if path.is_absolute() and not inside else os.path.relpath(path.resolve(), file.parent.resolve())
     name = re.sub(r"[^a-z0-9_]+", "-", path.resolve().name.lower())[:40].strip("-_") or "docs"
+    if printable(uri) != uri:
+        raise UsageError(f"The name {folder} holds control characters or is not UTF-8. Rename the folder.")
     if file.exists():
         raise UsageError(f"{file} exists already. Edit it, or name another file with --config.")
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,7 @@
 """The entry point. Each command imports what it needs when it runs, so that `kp` starts quickly."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -7,8 +9,11 @@ from knowledge_pipeline.model.errors import PipelineError
 
 
 def main() -> None:
+    # Imports make a great many objects that live to the end. Looking through them for garbage is wasted time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from knowledge_pipeline.cli.app import app
-    from knowledge_pipeline.cli.terminal import printable
+    from knowledge_pipeline.cli.terminal import print_json, printable
 
     try:
         app(prog_name="kp")
@@ -16,4 +21,6 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (PipelineError, OSError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
+        if "--json" in sys.argv:
+            print_json({"error": printable(str(error))})
         sys.exit(error.exit_status if isinstance(error, PipelineError) else 1)

@@ -22,10 +22,11 @@ def plan(config: Config = None, collection: Collection = None, json: Json = Fals
     """Show what a sync would change. Nothing is written."""
     run = open_run(config)
     from knowledge_pipeline.operations.plan import make_plan
-    from knowledge_pipeline.operations.preview import preview
+    from knowledge_pipeline.operations.preview import preview_plan
 
     made = make_plan(run, chosen(run, collection))
-    changes = {name: list(preview(run, name, source.scan)) for name, source in made.sources.items()}
+    changes = preview_plan(run, made)
+    stages = {name: source.first_stage for name, source in made.sources.items()}
     problems = {name: source.scan.problem for name, source in made.sources.items() if source.scan.problem}
     if json:
         totals = Counter(change.change for listed in changes.values() for change in listed)
@@ -34,16 +35,16 @@ def plan(config: Config = None, collection: Collection = None, json: Json = Fals
                 "pending": made.pending,
                 "documents": {kind: totals[kind] for kind in ("added", "changed", "renamed", "deleted", "excluded")},
                 "sources": {
-                    name: {"first_stage": source.first_stage, "problem": source.scan.problem, "changes": changes[name]}
-                    for name, source in made.sources.items()
+                    name: {"first_stage": stages.get(name), "problem": problems.get(name), "changes": listed}
+                    for name, listed in changes.items()
                 },
                 "collections": {name: {"next_step": step} for name, step in made.collections.items()},
             }
         )
         raise typer.Exit(1 if problems else 0)
-    for name, source in made.sources.items():
+    for name in changes:
         kinds = Counter(change.change for change in changes[name])
-        stage = _STAGE_CAUSES.get(source.first_stage or "")
+        stage = _STAGE_CAUSES.get(stages.get(name) or "")
         say((name, "bold"), ": ", ", ".join(f"{n:,} {kind}" for kind, n in kinds.items()) or "no file changed")
         for kind in kinds:
             lines = [
@@ -54,6 +55,9 @@ def plan(config: Config = None, collection: Collection = None, json: Json = Fals
             say(f"  A sync would {stage}.")
         if name in problems:
             say("  ", (f"{problems[name]}. Nothing would be deleted.", "red"))
+    for name, step in () if any(stages.values()) else made.collections.items():
+        if step:
+            say(f"A sync would {step} the index of {name}.")
     say("Run `kp sync` to carry this through to a release." if made.pending else "Nothing to do.")
     raise typer.Exit(1 if problems else 0)
 

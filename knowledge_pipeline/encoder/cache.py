@@ -15,7 +15,7 @@ from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 
 EXPORT_REVISION = 1  # raise it when `encoder.export` writes something else
-RECORD = "export.json"
+RECORD, TOKENIZER, GRAPH, _WEIGHTS = "export.json", "tokenizer.json", "model.xml", "model.bin"
 
 
 class Export(Struct, frozen=True):
@@ -36,10 +36,13 @@ def export_folder(model: str, revision: str | None) -> Path:
 
 
 def cached_export(folder: Path) -> Export | None:
+    """None also if it is incomplete: what cleans a cache removes single files."""
     try:
-        return msgspec.json.decode((folder / RECORD).read_bytes(), type=Export)
+        export = msgspec.json.decode((folder / RECORD).read_bytes(), type=Export)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
+    model = [Path(export.snapshot)] if export.runtime == "reference" else [folder / GRAPH, folder / _WEIGHTS]
+    return export if all(path.exists() for path in (folder / TOKENIZER, *model)) else None
 
 
 def ensure_export(model: str, revision: str | None) -> Export:

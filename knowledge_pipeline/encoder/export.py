@@ -16,9 +16,9 @@ import torch
 from huggingface_hub import snapshot_download
 from msgspec.structs import replace
 
-from knowledge_pipeline.encoder.cache import RECORD, Export
+from knowledge_pipeline.encoder.cache import GRAPH, RECORD, TOKENIZER, Export
 from knowledge_pipeline.encoder.local import LocalEncoder
-from knowledge_pipeline.encoder.runtimes import GRAPH, MIN_MEAN_COSINE, SAMPLES, import_openvino, load_reference
+from knowledge_pipeline.encoder.runtimes import MIN_MEAN_COSINE, SAMPLES, import_openvino, load_reference
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.releases import ModelCard
 
@@ -83,7 +83,7 @@ def export_model(model: str, revision: str | None, folder: Path) -> None:
     tokenizer = getattr(reference.tokenizer, "backend_tokenizer", reference.tokenizer)
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    tokenizer.save(str(folder / TOKENIZER), pretty=False)
     prompts = reference.prompts
     default = prompts.get(reference.default_prompt_name) or ""
     card = ModelCard(

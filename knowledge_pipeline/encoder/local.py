@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from knowledge_pipeline.encoder.cache import Export
+from knowledge_pipeline.encoder.cache import TOKENIZER, Export
 from knowledge_pipeline.encoder.cuda import CudaRuntime, has_cuda_device, load_cuda
 from knowledge_pipeline.encoder.runtimes import OpenVinoRuntime, ReferenceRuntime, unit_length
 from knowledge_pipeline.encoder.tokens import Counting, Lazy
@@ -16,7 +16,7 @@ _WORTH_A_GPU = 256  # inputs; fewer are done on the CPU before torch would have 
 
 class LocalEncoder(Counting):
     def __init__(self, folder: Path, export: Export) -> None:
-        super().__init__(export.card, lambda: str(folder / "tokenizer.json"))
+        super().__init__(export.card, lambda: str(folder / TOKENIZER))
         self._exported = export.runtime != "reference"
         float32 = export.runtime == "openvino-float32"
         self._openvino = Lazy(lambda: OpenVinoRuntime(folder, export.card.dimensions, float32=float32))

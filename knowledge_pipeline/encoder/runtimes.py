@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from knowledge_pipeline.encoder.cache import GRAPH
 from knowledge_pipeline.model.rows import Vectors
 
-GRAPH = "model.xml"
 # A faster way of running a model is used only if it agrees this well with float32 on these texts.
 MIN_MEAN_COSINE = 0.999
 SAMPLES = [

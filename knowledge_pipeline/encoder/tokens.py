@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
+from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 
 T = TypeVar("T")
@@ -30,7 +31,11 @@ class Counting:
         def load() -> Any:
             from tokenizers import Tokenizer
 
-            tokenizer = Tokenizer.from_file(tokenizer_file())
+            file = tokenizer_file()
+            try:
+                tokenizer = Tokenizer.from_file(file)
+            except Exception as error:  # the library raises nothing narrower
+                raise PipelineError(f"The tokenizer {file} cannot be loaded: {error}. Check [encoder].") from None
             tokenizer.no_padding()
             tokenizer.no_truncation()
             return tokenizer

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from knowledge_pipeline.gates.judge import unjudged
+from knowledge_pipeline.operations.names import require_sound_names
 from knowledge_pipeline.operations.publish import obstacles, upkeep_due
 from knowledge_pipeline.stages.capture import Scan, scan
 from knowledge_pipeline.stages.chunk.stage import CHUNK
@@ -32,6 +33,7 @@ class Plan(NamedTuple):
 
 
 def plan_source(run: Run, source: str) -> SourcePlan:
+    require_sound_names(run, run.settings.sources[source].collection)
     found = scan(run, source)
     stages = (stage.name for stage in INGEST if stage.pending(run, source))
     return SourcePlan(found, "capture" if found.pending else next(stages, None))
@@ -39,6 +41,7 @@ def plan_source(run: Run, source: str) -> SourcePlan:
 
 def needs_build(run: Run, collection: str) -> bool:
     """Whether the release job has work: a candidate to build or to judge."""
+    require_sound_names(run, collection)
     if any(stage.pending(run, collection) for stage in RELEASE):
         return True
     waiting = candidate(run, collection)

@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import SourceError
+from knowledge_pipeline.operations.names import departed
+from knowledge_pipeline.operations.plan import Plan
 from knowledge_pipeline.stages.capture import Scan
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
@@ -18,6 +20,16 @@ class FileChange(Struct, frozen=True, omit_defaults=True):
     change: Literal["added", "changed", "renamed", "deleted", "excluded", "unreadable"]
     path: str
     detail: str = ""
+
+
+def preview_plan(run: Run, plan: Plan) -> dict[str, list[FileChange]]:
+    """By source, those that have left a collection included."""
+    changes = {name: list(preview(run, name, source.scan)) for name, source in plan.sources.items()}
+    for collection in plan.collections:
+        for entry in sorted(departed(run, collection), key=lambda entry: entry.path):
+            change = FileChange(entry.source, "deleted", entry.path, f"its source has left {collection}")
+            changes.setdefault(entry.source, []).append(change)
+    return changes
 
 
 def preview(run: Run, source: str, scan: Scan) -> Iterator[FileChange]:

@@ -6,6 +6,7 @@ import polars as pl
 from msgspec import Struct
 
 from knowledge_pipeline.model.releases import Cursor, GateStatus
+from knowledge_pipeline.operations.names import departed
 from knowledge_pipeline.operations.status import CollectionStatus, collection_status
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.workers.run import Run
@@ -33,12 +34,14 @@ class Tally:
         self._run = run
         self._cursors = {name: Registry.newest(run.store, name, run.now).cursor for name in collections}
         self._pointers = {name: run.engine(name).active() for name in collections}
+        self._departed = {name: len(departed(run, name)) for name in collections}
 
     def summary(self, errors: list[str]) -> Summary:
         run, documents = self._run, Counter[str]()
         status = {name: collection_status(run, name) for name in self._cursors}
         for name, state in status.items():
             documents.update(self._changes(name, self._cursors[name]))
+            documents.update(deleted=self._departed[name] - len(departed(run, name)))
             documents.update(held=len(state.held), quarantined=len(state.quarantined))
             documents.update(excluded=sum(sum(source.excluded.values()) for source in state.sources.values()))
             errors = errors + [

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     file: str = field(default=CONFIG_FILE, name="")  # where it was loaded from; not a key of the file
 
     def resolve(self, path: str) -> Path:
-        return (Path(self.file).parent / Path(path).expanduser()).resolve()
+        """The file's text is composed when it is read, and a name that came from a Mac may be decomposed on disk."""
+        spellings = dict.fromkeys((path, unicodedata.normalize("NFD", path)))
+        # Unlike pathlib's, this `expanduser` leaves a folder such as `~old` as it is.
+        places = [Path(self.file).parent / os.path.expanduser(name) for name in spellings]  # noqa: PTH111
+        return next(filter(os.path.exists, places), places[0]).resolve()
 
     @property
     def local_state(self) -> Path:
@@ -124,6 +129,8 @@ def _check_values(settings: Settings) -> None:
         if source.collection not in settings.collections:
             hint = suggest(source.collection, settings.collections)
             raise ValueError(f"[sources.{name}] names the unknown collection {source.collection!r}. {hint}")
+        if "://" not in source.uri and settings.resolve(source.uri) == settings.local_state:
+            raise ValueError(f'the store is the folder of [sources.{name}]. Give it its own, such as ".knowledge".')
         holders: list[SourceSettings | Rule] = [source, *source.rules]
         for holder in holders:
             for principal in (*(holder.allow or ()), *holder.deny):

@@ -14,7 +14,7 @@ def test_from_init_to_a_cited_hit(project, monkeypatch):
     assert "kp init" in project.kp("sync", status=2).stderr
     project.kp("init", "docs")
     assert "exists already" in project.kp("init", "docs", status=2).stderr
-    assert "kp sync" in project.kp("search", "valve", status=1).stderr
+    assert "kp sync" in project.kp_json("search", "valve", status=1)["error"]
     assert "added    alarms.md" in project.kp("plan").stdout
     assert not (project.root / ".knowledge").exists()
 

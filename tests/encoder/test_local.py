@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from knowledge_pipeline.encoder.cache import ensure_export
+from knowledge_pipeline.encoder.cache import RECORD, cached_export, ensure_export, export_folder
 from knowledge_pipeline.encoder.select import configured_encoder
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.settings import DEFAULT_MODEL
@@ -58,6 +58,13 @@ def test_syncing_and_searching_never_import_torch(synced):
         "assert 'torch' not in sys.modules and 'openvino' in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program, synced.config], check=True)
+
+
+def test_an_export_that_has_lost_a_file_does_not_count(encoder, tmp_path):
+    folder = export_folder(DEFAULT_MODEL, None)
+    shutil.copy(folder / RECORD, tmp_path)
+    assert cached_export(folder)
+    assert not cached_export(tmp_path)
 
 
 def test_a_folder_that_is_no_model_is_named(tmp_path, monkeypatch):

@@ -9,7 +9,10 @@ import subprocess
 import pytest
 
 from knowledge_pipeline.encoder.local import LocalEncoder
-from knowledge_pipeline.model.errors import NotFound, PipelineError
+from knowledge_pipeline.model.errors import NotFound, PipelineError, UsageError
+from knowledge_pipeline.operations.plan import make_plan
+from knowledge_pipeline.operations.preview import preview_plan
+from knowledge_pipeline.operations.revoke import revoke
 from tests.project import ALARMS, KP, MODES, TRAVEL, changes
 
 NO_WORK = {"parsed": 0, "embedded": 0}
@@ -204,6 +207,36 @@ def test_a_suddenly_empty_source_is_held_until_approved(synced):
     synced.approve()
     assert changes(synced.sync()) == {"deleted": 1}
     assert {row.path for row in synced.rows()} == {"travel.md", "new.md"}
+
+
+def rename(project, old, new):
+    project.config.write_text(project.config.read_text().replace(old, new))
+
+
+def test_a_renamed_source_is_a_new_one_that_costs_nothing_and_obeys_revokes(synced):
+    revoke(synced.run(), "main", "travel.md", None)
+    rename(synced, "sources.docs", "sources.papers")
+    planned = preview_plan(run := synced.run(), make_plan(run, ["main"]))
+    assert [(c.change, c.path) for c in planned["docs"]] == [("deleted", "manuals/alarms.md")]
+    summary = synced.sync()
+    assert (changes(summary), summary.work) == ({"added": 2, "deleted": 1}, NO_WORK)
+    assert synced.paths("valve receipts") == {"manuals/alarms.md"}
+
+
+def test_a_change_of_collection_or_tenant_cannot_undo_a_revoke(synced):
+    revoke(synced.run(), "main", "travel.md", None)
+    synced.configure(collection='tenant = "acme"')
+    with pytest.raises(UsageError, match="built for the tenant 'default'"):
+        synced.sync()
+    synced.configure()
+    rename(synced, "main", "books")
+    with pytest.raises(UsageError, match="put its name back"):
+        synced.sync()
+    rename(synced, "[collections.books]", "[collections.main]\n[collections.books]")
+    with pytest.raises(UsageError, match=r"revoke of travel\.md"):
+        synced.sync()
+    revoke(synced.run(), "books", "travel.md", None)
+    assert [state.documents for state in synced.sync().status.values()] == [0, 1]
 
 
 def test_two_syncs_at_once_duplicate_nothing(project):
