@@ -77,7 +77,7 @@ def relate(
     translation A B  A is a translation of B
     split A B C      A was split into B and C
     merge A B C      A was merged from B and C
-    separate A B     they are unrelated, however alike
+    separate A B     they are unrelated, however alike; takes back a rename of B to A
     suppress A       A is left out of search
     """
     run = open_run(config)

@@ -1,8 +1,8 @@
 """When each version of a source object was in force, worked out from the object's registry rows."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import groupby
+from itertools import accumulate, dropwhile, groupby
 from typing import NamedTuple
 
 from knowledge_pipeline.model.force import UnclearOrder, newest
@@ -19,41 +19,62 @@ class Stretch(NamedTuple):
     end: datetime | None
 
 
+class _State(NamedTuple):
+    row: Registration
+    version: Version
+    at: datetime
+
+
 def stretches(rows: Sequence[Registration]) -> list[Stretch]:
     """`rows` are one object's, oldest first. Valid time counts where it is given; else when the source changed."""
+    # The source's times may run backwards, as after a reset in git. The order of the rows is the true one.
+    times = accumulate((min(row.event_time + _CLOCK_TICK, row.recorded_at) for row in rows), max)
+    states = [
+        _State(row, row.version, at)
+        for row, at in zip(rows, times, strict=True)
+        if row.version and row.state != "excluded" and row.document_id == rows[-1].document_id
+    ]
     found: list[Stretch] = []
-    versioned = (row for row in rows if row.version and row.at_source)
-    for _, run in groupby(versioned, key=lambda row: row.version and row.version.document_version_id):
-        states = [(row.version, min(row.event_time + _CLOCK_TICK, row.recorded_at)) for row in run if row.version]
-        version, appeared = states[-1][0], states[0][1]
-        if found and found[-1].start > appeared:  # it was replaced before its date came
+    for (deleted, _), group in groupby(states, key=lambda s: (s.row.state == "deleted", s.version.document_version_id)):
+        run = list(group)
+        if found and found[-1].start > run[0].at:  # it was replaced before its date came
             found.pop()
-        if released := [at for state, at in states if state.metadata.status != "draft"]:
-            first = min(released[0], version.modified_at) if not found and released[0] == appeared else released[0]
-            ends = [version.metadata.valid_to]
-            if version.metadata.status != "approved":
-                ends.append(
-                    next(
-                        at
-                        for state, at in states
-                        if state.metadata.status == version.metadata.status and at >= released[0]
-                    )
-                )
-            found.append(Stretch(version, version.metadata.valid_from or first, min(filter(None, ends), default=None)))
+        if deleted and found:
+            found[-1] = found[-1]._replace(end=min(found[-1].end or run[0].at, run[0].at))
+        elif not deleted and (stretch := _stretch(run, found[-1].version if found else None)):
+            found.append(stretch)
     return found
+
+
+def _stretch(states: list[_State], before: Version | None) -> Stretch | None:
+    """`states` are those of one version. What was last said of its dates corrects what was said earlier."""
+    row, version, _ = states[-1]
+    metadata = version.metadata
+    if not (released := list(dropwhile(lambda state: state.version.metadata.status == "draft", states))):
+        return None
+    start = released[0].at
+    if not before and released[0] is states[0]:
+        start = min(start, version.modified_at)
+    if metadata.valid_from:
+        # An edit under an unchanged date was not in force before it was made.
+        inherited = before and before.metadata.valid_from == metadata.valid_from
+        start = max(start, metadata.valid_from) if inherited else metadata.valid_from
+    ends = [metadata.valid_to, row.withdraw_at]
+    if metadata.status != "approved":
+        ends.append(next(state.at for state in released if state.version.metadata.status == metadata.status))
+    return Stretch(version, start, min(filter(None, ends), default=None))
 
 
 def in_force_then(
     objects: Iterable[Registration],
     timelines: Mapping[str, list[Stretch]],
-    superseded: Collection[str],
     moment: datetime,
 ) -> tuple[Registration, Version] | None:
     """The version of one document that was in force at a moment, with today's row of the object that holds it."""
     started = {
         row.source_object_id: (row, stretch)
         for row in objects
-        if row.state in ("live", "quarantined") and row.source_object_id not in superseded
+        if row.at_source
         for stretch in timelines.get(row.source_object_id, ())
         if stretch.start <= moment
     }
@@ -64,4 +85,4 @@ def in_force_then(
     except UnclearOrder:
         return None
     end = started[row.source_object_id][1].end
-    return None if end and end <= moment else (row, version)
+    return None if row.state == "hidden" or (end and end <= moment) else (row, version)

@@ -124,6 +124,7 @@ def _links(run: Run, collection: str, only: str | None = None) -> list[Link]:
     on_key = [(pl.col("from_id") == pl.lit(only)) | (pl.col("to_id") == pl.lit(only))] if only else []
     detected = {frozenset((r.from_id, r.to_id)): r for r in table.read(table.latest(*on_key).filter(~pl.col("ended")))}
     decided = [d for d in registry.decisions if d.relation and not d.lifted]
+    decided = [d for d in decided if d.source_object_id != d.other_source_object_id]  # else it took a rename back
     objects = {name for d in decided for name in (d.source_object_id, d.other_source_object_id) if name}
     # A decision is about files, which `same` moves from one document to another.
     by_object = _members(registry, "source_object_id", objects)

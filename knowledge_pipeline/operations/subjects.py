@@ -12,15 +12,20 @@ from knowledge_pipeline.store.registry import AT_SOURCE, Registry
 from knowledge_pipeline.store.table import among
 
 
+def source_and_path(registry: Registry, name: str) -> tuple[str | None, str]:
+    source, _, path = (name := normalize(name)).partition(":")
+    scoped = source in registry.cursor.sources and path
+    return source if scoped else None, (path if scoped else name).replace("\\", "/").removeprefix("./")
+
+
 def find_objects(registry: Registry, name: str, *, globs: bool = False) -> list[Registration]:
     """The current rows of the objects with this id or path; `SOURCE:PATH` names one source's.
 
     A path means the file that is there now or, if there is none, those that were.
     """
     name = normalize(name)
-    source, _, path = name.partition(":")
-    scope = [pl.col("source") == source] if source in registry.cursor.sources and path else []
-    path = (path if scope else name).replace("\\", "/").removeprefix("./")
+    source, path = source_and_path(registry, name)
+    scope = [pl.col("source") == source] if source else []
     given = pl.lit(name)
     by_id = (pl.col("document_id") == given) | (pl.col("source_object_id") == given) | (pl.col("business_id") == given)
     if rows := registry.read(*scope, pl.col("path") == pl.lit(path), AT_SOURCE) or registry.read(by_id):

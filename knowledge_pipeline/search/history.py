@@ -20,6 +20,7 @@ from knowledge_pipeline.engines.embedded.engine import EmbeddedEngine
 from knowledge_pipeline.model.access import Access
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.force import Succession
 from knowledge_pipeline.model.records import Chunk, Registration
 from knowledge_pipeline.model.releases import Contracts, Cursor, Entry
 from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Terms, rows_of
@@ -58,13 +59,13 @@ class History:
 
     def view(self, as_of: datetime, held: frozenset[str]) -> tuple[Index, Filter]:
         state = self._current()
-        begun = {key for key, timeline in state.timelines.items() if any(s.start <= as_of for s in timeline)}
-        superseded = {older for newer, older in state.today.supersessions if newer in begun}
+        waiting = {key for key, timeline in state.timelines.items() if all(s.start > as_of for s in timeline)}
+        succession = Succession(state.today.supersessions, waiting)
         documents = () if held & state.today.revocations.everywhere else state.documents.values()
         then = (
             _key(Entry.of(*found))
             for rows in documents
-            if (found := in_force_then(rows, state.timelines, superseded, as_of))
+            if (found := in_force_then(succession.standing(rows), state.timelines, as_of))
         )
         keys = (key for key in then if key in state.access and state.access[key].permits(held))
         return state.index, Filter(must=(Terms("allow", frozenset(keys)),))

@@ -3,6 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.operations.relate import relate
+from knowledge_pipeline.operations.rollback import rollback
 from tests.project import MODES, TRAVEL
 
 GARBLED = "\ufffd\ufffd\ufffd r\ufffdport " * 9
@@ -78,3 +80,38 @@ def test_a_class_can_withdraw_a_stale_version_and_a_critical_one_blocks(synced):
     assert synced.sync().collections["main"].published
     synced.sync(now=utc_now() + timedelta(hours=3))
     assert {row.path for row in synced.rows()} == {"travel.md"}
+
+
+def test_as_of_follows_edits_deletions_and_decisions(synced):
+    def then(moment):
+        return {
+            word for text in texts(synced, "dose", as_of=moment) for word in ("five", "six", "nine") if word in text
+        }
+
+    def change(path, dose=None):
+        synced.write(path, f"The dose is {dose} litres.") if dose else synced.remove(path)
+        synced.sync()
+        return utc_now()
+
+    synced.sidecar("sop.md", valid_from="2025-01-01")
+    first, edited = change("sop.md", "five"), change("sop.md", "six")
+    assert (then(first), then(edited)) == ({"five"}, {"six"})
+
+    added, deleted, restored = change("new.md", "nine"), change("new.md"), change("new.md", "nine")
+    assert [then(moment) for moment in (added, deleted, restored)] == [{"six", "nine"}, {"six"}, {"six", "nine"}]
+
+    relate(synced.run(), "main", "same", ["new.md", "sop.md"])
+    synced.sync()
+    assert (then(edited), then(restored)) == ({"six"}, {"nine"})
+
+
+def test_a_rollback_does_not_revive_a_document_that_ended_with_a_later_file(synced):
+    for revision in (7, 8):
+        synced.write(f"sop{revision}.md", f"The dose is {revision} litres.")
+        synced.sidecar(f"sop{revision}.md", id="SOP", revision=revision)
+        synced.sync()
+    rollback(synced.run(), "main")
+    assert synced.paths("dose") == {"sop7.md"}
+    synced.sidecar("sop8.md", id="SOP", revision=8, status="archived")
+    synced.sync()
+    assert not synced.paths("dose")

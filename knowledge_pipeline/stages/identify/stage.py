@@ -15,6 +15,7 @@ from knowledge_pipeline.stages.identify.documents import Documents, decided_sinc
 from knowledge_pipeline.stages.identify.edited import Profiles
 from knowledge_pipeline.stages.identify.register import Observed, Parse, kind_of_change, register
 from knowledge_pipeline.stages.identify.renames import Pairing
+from knowledge_pipeline.stages.identify.separated import separated
 from knowledge_pipeline.store.registry import AT_SOURCE, Registry
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
@@ -64,6 +65,8 @@ class _Identification:
     def rows(self) -> list[Registration]:
         observed = self._observe()
         pairing = self._pair(observed)
+        matched = {match.row.source_object_id for match in pairing.matches.values()}
+        self._take_back_renames(pairing)
         named = [seen.description.business_id for seen in observed]
         named += [match.row.business_id for match in pairing.matches.values()]
         documents = Documents(self._run, self._source, self._registry, filter(None, named))
@@ -74,7 +77,6 @@ class _Identification:
             row = register(self._run, row, seen, self._registry.approved)
             joined = not old.version or old.document_id != row.document_id
             self._record(old, documents.with_parent(row) if joined else row, seen.snapshot, evidence)
-        matched = {match.row.source_object_id for match in pairing.matches.values()}
         observed_paths, absent = {seen.path for seen in observed}, []
         for row in (row for row in self._known.values() if row.source_object_id not in matched):
             snapshot = self._snapshots[row.path]
@@ -116,6 +118,15 @@ class _Identification:
         if unmatched := [seen for seen in observed if seen.path not in pairing.matches]:
             pairing.restore(self._registry.read(pl.col("state") == "deleted", _reminiscent_of(unmatched)), unmatched)
         return pairing
+
+    def _take_back_renames(self, pairing: Pairing) -> None:
+        """The old object ends where it was, and the file starts afresh, though no more open than it is now."""
+        before = separated(self._registry)
+        for path, (row, _) in list(pairing.matches.items()):
+            if last := before.get(row.source_object_id):
+                del pairing.matches[path]
+                pairing.lookalikes[path].append(row)
+                self._record(row, _tombstone(last, f"{path} was declared another document"), self._snapshots[path])
 
     @cached_property
     def _object_ids(self) -> set[str]:
