@@ -29,7 +29,7 @@ def revoke(
     from knowledge_pipeline.operations import revoke as revokes
 
     rows, released = [], {}
-    for each in [run.settings.collection(collection)] if name else chosen(run, collection):
+    for each in [run.settings.collection(collection)] if name is not None else chosen(run, collection):
         if lift:
             rows += revokes.lift(run, each, name, principal, reason)
         else:
@@ -78,13 +78,17 @@ def purge(
     elif not yes and len({row.document_id for row in rows}) > 1:
         raise UsageError(f"{name} matches {documents}, and a purge cannot be undone. Add --yes to erase them all.")
     purges.purge(run, collection, rows, reason)
+    copies = purges.remaining_copies(run, collection, rows)
     if json:
-        print_json({"purged": [{"document_id": row.document_id, "path": row.path} for row in rows]})
+        print_json({"purged": [{"document_id": row.document_id, "path": row.path} for row in rows], "copies": copies})
         return
     say((f"Purged {documents}", "bold"))
     say_some(paths, 10)
     if any(row.at_source for row in rows):
         say("Files at the source are untouched. They will not be captured again unless their bytes change.")
+    if copies:
+        say(("The same bytes stay in the store until these are purged too:", "yellow"))
+        say_some(copies, 10)
 
 
 def hold(

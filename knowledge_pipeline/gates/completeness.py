@@ -9,6 +9,8 @@ from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.releases import Entry, Offender
 from knowledge_pipeline.store.registry import AT_SOURCE, QUARANTINED, Registry
 
+_MEND = "`kp status` gives the causes. Fix the files, or run `kp retry`."
+
 
 def completeness(seen: Inspection) -> Judgement:
     generation = seen.generation
@@ -17,25 +19,24 @@ def completeness(seen: Inspection) -> Judgement:
         misread.append(Offender(generation.generation, f"holds {rows} chunks, not {generation.chunks}"))
     faults = misread + (_unexpected(seen) + _unaccounted(seen) if generation.kind == "content" else [])
     quarantined = seen.registry.read(QUARANTINED)
+    classes = Counter(row.business_class for row in quarantined if row.business_class)
     metrics = {
         "documents": generation.documents,
         "chunks": rows,
         "quarantined": len(quarantined),
-        **{f"quarantined/{name}": n for name, n in Counter(r.business_class for r in quarantined).items() if name},
+        **{f"quarantined/{name}": n for name, n in classes.items()},
         **seen.fault_metrics(len(misread)),
     }
     if faults:
         advice = "Run `kp sync --full`, which compares everything and builds afresh."
         return Judgement("failed", "the index does not hold exactly what it should", advice, faults, metrics)
-    advice = "Fix the files, or run `kp retry`. `kp approve` releases the rest without them."
+    advice = f'{_MEND} `kp approve --reason "..."` releases the rest without them.'
     if generation.kind == "content" and (blocking := _blocking(seen, quarantined)):
-        return Judgement("failed", blocking[0], advice, _offenders(blocking[1]), metrics)
+        return Judgement("failed", blocking[0] + _by_class(classes), advice, _offenders(blocking[1]), metrics)
     summary = f"{generation.documents} documents in {rows} chunks"
     if quarantined:
-        advice = "Fix the files, or run `kp retry`."
-        return Judgement(
-            "warned", f"{summary}; {len(quarantined)} quarantined", advice, _offenders(quarantined), metrics
-        )
+        summary += f"; {len(quarantined)} quarantined{_by_class(classes)}"
+        return Judgement("warned", summary, _MEND, _offenders(quarantined), metrics)
     return Judgement("passed", summary, metrics=metrics)
 
 
@@ -89,5 +90,14 @@ def _blocking(seen: Inspection, quarantined: list[Registration]) -> tuple[str, l
     return None
 
 
+def _by_class(classes: Counter[str]) -> str:
+    return f" ({', '.join(f'{name}: {n}' for name, n in sorted(classes.items()))})" if classes else ""
+
+
 def _offenders(rows: list[Registration]) -> list[Offender]:
-    return [Offender(row.path, row.reason or "") for row in rows]
+    """Without the cause, which may quote the file: verdicts outlive a purge, and the UI shows them to anyone."""
+    problems = {"quarantined": "cannot be read or parsed", "hidden": "has access data that cannot be used"}
+    return [
+        Offender(row.path, problems[row.state] + (f" (revision {row.raw_digest[:8]})" if row.raw_digest else ""))
+        for row in rows
+    ]

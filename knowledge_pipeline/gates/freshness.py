@@ -79,8 +79,8 @@ def _poison_events(seen: Inspection) -> Judgement:
     events = [
         event for source in seen.run.settings.sources_of(seen.collection) for event in set_aside(seen.run.store, source)
     ]
-    offenders = [Offender(f"{event.file}, line {event.line}", event.reason or "") for event in events]
-    summary, advice = f"events set aside: {len(events)}", "Send them again, corrected."
+    offenders = [Offender(f"{event.file}, line {event.line}", "is set aside") for event in events]
+    summary, advice = f"events set aside: {len(events)}", "`kp status` says why. Send them again, corrected."
     return Judgement("warned" if events else "passed", summary, advice, offenders, {"poison_events": len(events)})
 
 

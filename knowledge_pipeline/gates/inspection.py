@@ -85,4 +85,4 @@ class Inspection:
 
     def fault_metrics(self, faults: int) -> dict[str, float]:
         """Faults in a clone may come from its parent's files, which a fresh build leaves behind."""
-        return {"inherited_faults": 0 if self.generation.whole else faults}
+        return {"misread": faults, "inherited_faults": 0 if self.generation.whole else faults}

@@ -43,6 +43,8 @@ def judge(seen: Inspection, gate: str) -> Verdict:
             [Offender(seen.generation.generation, str(error))],
             seen.fault_metrics(1),
         )
+    if judgement.metrics.get("misread"):
+        judgement = judgement._replace(next_action="Run `kp sync --full`, which builds afresh. No override applies.")
     offenders = list(dict.fromkeys(judgement.offenders))
     verdict = Verdict(
         generation=seen.generation.generation,

@@ -144,6 +144,11 @@ class Verdict(Record, frozen=True, kw_only=True):
     checked_at: datetime
     run_id: str
 
+    @property
+    def can_be_overridden(self) -> bool:
+        """An index that does not read back as built may hold anything, such as a deleted document."""
+        return self.gate != "acl_parity" and not self.metrics.get("misread")
+
 
 ReleaseStep = Literal["intended", "published", "lost"]
 

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.decisions import Decision, DecisionKind
-from knowledge_pipeline.model.errors import UsageError
+from knowledge_pipeline.model.errors import UsageError, suggest
 from knowledge_pipeline.model.releases import GATES
 from knowledge_pipeline.operations.status import Finding, collection_status
 from knowledge_pipeline.settings import matches
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.workers.run import Run
+
+_KINDS = (*GATES, "deletion", "access", "order", "quarantine", "rollback", "model")
 
 
 def decision(kind: DecisionKind, subject: str, reason: str, **about: Any) -> Decision:
@@ -31,6 +33,8 @@ def approve(
     run: Run, collection: str, globs: Sequence[str], kinds: Sequence[str], reason: str, cause: str = ""
 ) -> list[Finding]:
     """Approves the open findings that match. With no glob and no kind, those that hold something up."""
+    if unknown := [kind for kind in kinds if kind not in _KINDS]:
+        raise UsageError(f"Unknown kind {unknown[0]!r}. {suggest(unknown[0], _KINDS)}")
     status = collection_status(run, collection)
     findings = status.blocked + status.held + (status.quarantined if globs or cause or "quarantine" in kinds else [])
     chosen = [

@@ -9,8 +9,12 @@ from msgspec.structs import replace
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.sources.inbox import forget
 from knowledge_pipeline.store.catalog import blob_key
+from knowledge_pipeline.store.registry import QUARANTINED
 from knowledge_pipeline.store.table import Partition, Table, among
 from knowledge_pipeline.workers.run import Run
+
+# The stub of an earlier purge names a digest too, and must not keep those bytes stored.
+USES_ITS_BYTES = pl.col("version").is_not_null() | QUARANTINED
 
 
 def erase(run: Run, collection: str, documents: Mapping[str, list[Registration]]) -> None:
@@ -25,13 +29,11 @@ def erase(run: Run, collection: str, documents: Mapping[str, list[Registration]]
     unregistered = [  # revisions that were captured and then overtaken, or that never got past their sidecar
         part.scan().join(places.lazy(), on=["source", "path"], how="semi") for part in _parts(store.snapshots, tenant)
     ]
-    others = _values(history.filter(~theirs), "raw_digest")
+    others = _values(history.filter(~theirs, USES_ITS_BYTES), "raw_digest")
     digests |= {digest for rows in unregistered for digest in _values(rows, "raw_digest")} - others
     for part in _parts(store.snapshots, tenant):  # a copy that identification has not seen yet
-        elsewhere = (
-            part.latest().filter(among("raw_digest", digests)).join(places.lazy(), on=["source", "path"], how="anti")
-        )
-        others |= _values(elsewhere, "raw_digest")
+        copies = part.latest().filter(among("raw_digest", digests), state="present")
+        others |= _values(copies.join(places.lazy(), on=["source", "path"], how="anti"), "raw_digest")
     unshared = digests - others
 
     inputs = _values(_scan(store.chunks, tenant).filter(theirs), "input_digest")
@@ -50,7 +52,9 @@ def erase(run: Run, collection: str, documents: Mapping[str, list[Registration]]
         store.objects.delete(blob_key(tenant, digest))
     store.entries[collection].erase(document_id=documents.keys())
     for (source,), paths in places.group_by("source"):
-        store.snapshots[tenant, str(source)].erase(path=paths["path"].to_list(), raw_digest=digests)
+        snapshots = store.snapshots[tenant, str(source)]
+        snapshots.erase(path=paths["path"].to_list(), raw_digest=digests)
+        snapshots.erase(path=paths["path"].to_list(), state=["unreadable"])  # no digest, but a sidecar's text
     _leave_stubs(run, tenant, [row for rows in documents.values() for row in rows])
 
 
@@ -67,6 +71,8 @@ def _leave_stubs(run: Run, tenant: str, rows: list[Registration]) -> None:
                 standby=None,
                 hold=None,
                 turns=(),
+                event_time=run.now,  # or the purge would count as a change that has waited since the file's last
+                observed_at=run.now,
                 recorded_at=run.now,
                 run_id=run.id,
             )

@@ -46,7 +46,7 @@ def obstacles(run: Run, collection: str, generation: Generation) -> Iterator[Obs
     if missing := unjudged(run, collection, generation):
         yield Obstacle("unjudged", f"it has no verdict from {', '.join(missing)}", needs_person=False)
     for gate, verdict in run.generations(collection).verdicts(generation).items():
-        finding = None if gate == "acl_parity" else verdict.finding
+        finding = verdict.finding if verdict.can_be_overridden else None
         if verdict.status == "failed" and gate not in missing and not (finding and registry.approved(finding)):
             yield Obstacle(gate, f"{gate} failed: {verdict.summary}", finding, verdict=verdict)
     if hold := rollback_hold(run, collection):
@@ -85,16 +85,17 @@ def upkeep_due(run: Run, collection: str) -> bool:
     return bool(outstanding(run.generations(collection), active, registry)) or not _is_recorded(run, collection, active)
 
 
-def upkeep(run: Run, collection: str) -> Generation | None:
+def upkeep(run: Run, collection: str, *, wait: bool = False) -> Generation | None:
     """Applies outstanding restrictions to the active generation, or restores it if it is lost.
 
     It waits for no quality gate and no build. Returns the new active generation, if there is one.
+    With `wait` it first lets a release under way finish, which may bring in what has just been restricted.
     """
-    if not upkeep_due(run, collection):
+    if not (wait or upkeep_due(run, collection)):
         return None
     with run.store.objects.lock(f"publish-{collection}"):
-        active = run.active(collection)
-        assert active
+        if not (active := run.active(collection)):
+            return None
         released = release(run, collection, active)
         return released if released != active else None
 

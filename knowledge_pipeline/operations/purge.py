@@ -16,7 +16,7 @@ from knowledge_pipeline.model.decisions import Decision
 from knowledge_pipeline.model.errors import ReleaseRefused
 from knowledge_pipeline.model.records import Mark, Registration
 from knowledge_pipeline.operations.decisions import decision, lifted
-from knowledge_pipeline.operations.erasure import erase
+from knowledge_pipeline.operations.erasure import USES_ITS_BYTES, erase
 from knowledge_pipeline.operations.publish import release, upkeep
 from knowledge_pipeline.operations.subjects import find_objects
 from knowledge_pipeline.search.history import history_folder
@@ -45,6 +45,19 @@ def purge(run: Run, collection: str, rows: list[Registration], reason: str = "")
     upkeep(run, collection)  # it leaves the index before this waits for any build
     with run.store.objects.lock("sync"):
         finish_purges(run, collection)
+
+
+def remaining_copies(run: Run, collection: str, rows: list[Registration]) -> list[str]:
+    """As `SOURCE:PATH`, the tenant's other documents that have, or had, the bytes which these have now."""
+    same = among("raw_digest", {row.raw_digest for row in rows if row.raw_digest})
+    other = ~among("document_id", {row.document_id for row in rows})
+    found = []
+    for name, settings in run.settings.collections.items():
+        if settings.tenant == run.settings.collections[collection].tenant:
+            registry = Registry.newest(run.store, name, run.now)
+            holders = registry.history().filter(same, other, USES_ITS_BYTES).select("source_object_id").collect()
+            found += registry.read(among("source_object_id", holders.to_series()))
+    return [f"{row.source}:{row.path}" for row in found]
 
 
 def allow_again(run: Run, collection: str, name: str, reason: str = "") -> list[Decision]:

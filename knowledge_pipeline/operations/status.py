@@ -5,7 +5,7 @@ from datetime import datetime
 import polars as pl
 from msgspec import Struct
 
-from knowledge_pipeline.model.releases import Offender, Verdict
+from knowledge_pipeline.model.releases import Generation, Offender, Verdict
 from knowledge_pipeline.operations.publish import obstacles, rollback_hold
 from knowledge_pipeline.sources.inbox import set_aside
 from knowledge_pipeline.stages.identify.rules import rules_without_match
@@ -60,9 +60,8 @@ def collection_status(run: Run, collection: str) -> CollectionStatus:
         list(obstacles(run, collection, waiting)) if waiting else list(filter(None, [rollback_hold(run, collection)]))
     )
     judged = waiting or active
-    at_source = registry.objects(AT_SOURCE)
-    objects = at_source.select("document_id", has_version=pl.col("version").is_not_null(), state="state").collect()
-    could_serve = len(objects.filter("has_version", pl.col("state") != "hidden"))
+    could_serve = pl.col("version").is_not_null() & (pl.col("state") != "hidden")
+    objects = registry.objects(AT_SOURCE).select("document_id", could_serve=could_serve).collect()
     return CollectionStatus(
         generation=active.generation if active else None,
         candidate=waiting.generation if waiting else None,
@@ -70,7 +69,7 @@ def collection_status(run: Run, collection: str) -> CollectionStatus:
         documents=active.documents if active else 0,
         chunks=active.chunks if active else 0,
         at_source=len(objects),
-        not_in_force=max(0, could_serve - judged.documents) if judged else 0,
+        not_in_force=_not_in_force(run, collection, registry, judged, objects.filter("could_serve")["document_id"]),
         verdicts=list(run.generations(collection).verdicts(judged).values()) if judged else [],
         blocked=[
             Finding(
@@ -92,6 +91,19 @@ def collection_status(run: Run, collection: str) -> CollectionStatus:
         ],
         sources={source: _source_status(run, source) for source in run.settings.sources_of(collection)},
     )
+
+
+def _not_in_force(run: Run, collection: str, registry: Registry, built: Generation | None, files: pl.Series) -> int:
+    """`files` has the document id of each file that could serve. What is built, and untouched since, is not read."""
+    if not built:
+        return 0
+    held = run.generations(collection).held(built).select("document_id").collect().to_series()
+    touched = list(registry.touched_since(built.manifest.content))
+    doubtful = files.filter(files.is_duplicated() | ~files.is_in(held.implode()) | files.is_in(touched))
+    if doubtful.is_empty():
+        return 0
+    served, unclear = registry.served(doubtful)
+    return sum(document_id not in unclear for document_id in doubtful) - len(served)
 
 
 def _held(registry: Registry, with_several_files: pl.Series) -> list[Finding]:

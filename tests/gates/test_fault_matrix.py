@@ -112,6 +112,11 @@ def filter_ignored_by_vector_search(c):
     c.patch(index, "vector", lambda vector: lambda self, query, filter, k: vector(self, query, Filter(), k))
 
 
+def deny_ignored_by_keyword_search(c):
+    index = type(c.engine.open(c.active.generation))
+    c.patch(index, "keyword", lambda old: lambda self, query, filter, k: old(self, query, Filter(must=filter.must), k))
+
+
 def shuffled_vectors(c):
     c.spoil_batches(lambda given: given._replace(vectors=np.roll(given.vectors, 1, axis=0)))
 
@@ -160,6 +165,7 @@ MATRIX = {
     dropped_deny: "acl_parity",
     access_wider_than_the_registry: "acl_parity",
     filter_ignored_by_vector_search: "acl_parity",
+    deny_ignored_by_keyword_search: "acl_parity",
     shuffled_vectors: "structure",
     unnormalized_vectors: "structure",
     oversized_chunk: "structure",

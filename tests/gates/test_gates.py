@@ -40,6 +40,8 @@ def test_completeness_blocks_a_dropped_row(synced, monkeypatch):
     with monkeypatch.context() as patch:
         plant(synced, patch, lambda given: Batch(given.rows[1:], given.vectors[1:]))
         assert_blocked_by(synced, "completeness", "manuals/alarms.md")
+    with pytest.raises(UsageError, match="cannot be approved"):
+        synced.approve()
     assert synced.sync(full=True).collections["main"].published
 
 
@@ -50,6 +52,8 @@ def test_completeness_blocks_a_wave_of_quarantines_until_approved(synced):
     assert_blocked_by(synced, "completeness", "broken0.txt")
     with pytest.raises(UsageError, match="reason"):
         synced.approve(reason="")
+    with pytest.raises(UsageError, match="Did you mean 'completeness'"):
+        synced.approve(kinds=["completness"])
     synced.approve()
     assert synced.sync().collections["main"].published
     assert synced.search("tantalum")
@@ -109,7 +113,10 @@ def test_freshness_blocks_a_candidate_that_leaves_out_overdue_changes(synced, mo
 
 def test_publish_demands_a_verdict_from_every_gate(synced):
     synced.write("new.md", "Unjudged.")
+    synced.write("draft.md", "Not yet.")
+    synced.sidecar("draft.md", status="draft")
     ingest(run := synced.run())
+    assert synced.status().not_in_force == 1  # the draft, and not the file that merely waits for a build
     INDEX.run(run, "main")
     judge(Inspection(run, "main", candidate(run, "main")), "completeness")
     with pytest.raises(ReleaseRefused, match="no verdict from structure, acl_parity, retrieval, freshness"):

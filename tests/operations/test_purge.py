@@ -1,5 +1,7 @@
+import os
 from datetime import timedelta
 from io import BytesIO
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import ReleaseRefused
 from knowledge_pipeline.operations import purge as purges
+from knowledge_pipeline.operations.alerts import conditions
 from knowledge_pipeline.operations.maintenance import maintain
 from knowledge_pipeline.operations.rollback import rollback
 from knowledge_pipeline.search.history import History
@@ -73,13 +76,30 @@ def test_a_purged_file_that_stays_at_its_source_leaves_no_trace_in_later_scans(s
     assert synced.paths(MARKER) == {"secret.md"}
 
 
-def test_what_another_document_uses_stays(synced):
-    synced.write("copy.md", TRAVEL)
+def test_what_another_document_uses_stays_until_that_is_purged_too(synced):
+    synced.write("secret.md", SECRET)
+    synced.write("copy.md", SECRET)
     synced.sync()
-    purge(synced, "copy.md")
+    assert synced.kp_json("purge", "copy.md")["copies"] == ["docs:secret.md"]
     assert synced.sync(full=True).work == {"parsed": 0, "embedded": 0}
-    (hit,) = synced.search("receipts")
-    assert (hit.path, synced.open().cite(hit.citation).text) == ("travel.md", hit.text)
+    (hit,) = synced.search(MARKER)
+    assert (hit.path, synced.open().cite(hit.citation).text) == ("secret.md", hit.text)
+    purge(synced, "secret.md")
+    assert holders(synced) == []
+
+
+def test_the_cause_of_a_quarantine_may_quote_the_file_and_is_purged_too(synced):
+    synced.write("secret.md", SECRET)
+    synced.sidecar("secret.md", **{MARKER: 1})
+    synced.through_dagster = True
+    assert MARKER in synced.sync().status["main"].quarantined[0].reason
+    later = synced.run(now=utc_now() + timedelta(minutes=30))
+    purges.purge(later, "main", purges.purgeable(later, "main", "secret.md"))
+    assert holders(synced) == []
+    history = [file for file in Path(os.environ["DAGSTER_HOME"]).rglob("*") if file.is_file()]
+    assert history
+    assert not any(MARKER.encode() in file.read_bytes() for file in history)
+    assert conditions(later, "main", synced.status()) == {}
 
 
 def test_a_purge_that_dies_is_finished_by_the_next_sync(synced, monkeypatch):

@@ -1,7 +1,11 @@
 import json
 import threading
+import unicodedata
+
+import pytest
 
 from knowledge_pipeline.encoder.local import LocalEncoder
+from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.operations.revoke import lift, revoke
 from tests.project import MODES, SALARY, TRAVEL, changes
 
@@ -37,6 +41,10 @@ def test_a_principal_is_revoked_on_a_document_or_everywhere(synced):
     assert reader.cite(citation, ["user:kim"]).text
     lift(synced.run(), "main", None, "user:lee")
     assert reader.search("receipts", ["user:lee"]).hits
+    revoke(synced.run(), "main", "travel.md", unicodedata.normalize("NFD", "user:김 "))
+    assert not reader.search("receipts", ["user:김"], mode="keyword").hits
+    with pytest.raises(UsageError, match="empty"):
+        revoke(synced.run(), "main", "travel.md", "")
     assert "Did you mean travel.md" in synced.kp("revoke", "docs/travel.md", status=2).stderr
 
 
@@ -63,6 +71,24 @@ def test_a_revoke_goes_live_during_a_build_and_the_build_does_not_undo_it(either
     build.join()
     assert during == {"travel.md"}
     assert {row.path for row in project.rows()} == {"travel.md", "new.md"}
+
+
+def test_a_revoke_reaches_a_document_that_a_release_is_just_bringing_in(synced, monkeypatch):
+    synced.write("pay.md", SALARY)
+    revoking = threading.Thread(target=lambda: revoke(synced.run(), "main", "pay.md", None))
+    engine = type(synced.run().engine("main"))
+    swap = engine.swap
+
+    def late(*given):
+        if threading.current_thread() is not revoking:
+            revoking.start()
+            revoking.join(1)
+        return swap(*given)
+
+    monkeypatch.setattr(engine, "swap", late)
+    synced.sync()
+    revoking.join()
+    assert "pay.md" not in {row.path for row in synced.rows()}
 
 
 def test_a_new_revision_and_a_withdrawn_contractor(either_engine):

@@ -29,6 +29,7 @@ def test_a2_a3_only_the_allowed_find_a_word_and_deny_beats_allow(with_hr):
     assert not finds(with_hr)
     assert not finds(with_hr, "group:staff")
     assert not finds(with_hr, "group:hr", "user:kim")
+    assert with_hr.search("zirconium canteen") == with_hr.search("hafnium canteen")  # scores too
     citation = with_hr.search("zirconium", "group:hr")[0].citation
     with pytest.raises(NotFound) as forbidden:
         with_hr.open().cite(citation)
