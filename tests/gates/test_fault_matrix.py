@@ -122,7 +122,7 @@ def shuffled_vectors(c):
 
 
 def unnormalized_vectors(c):
-    c.patch(Content, "vectors", lambda vectors: lambda *given: vectors(*given) * 1.5)
+    c.patch(Content, "vectors", lambda vectors: lambda *given: vectors(*given) * 1.02)
 
 
 def oversized_chunk(c):
