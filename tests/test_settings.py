@@ -16,6 +16,8 @@ from knowledge_pipeline.settings import load_settings, matches
         ({"more": '[sources.b]\ncollection = "mian"\nuri = "b"\nallow = []'}, "Did you mean 'main'"),
         ({"more": "[chunking]\nmax_tokens = 1"}, "max_tokens"),
         ({"uri": ".knowledge"}, "the store is the folder"),
+        ({"uri": "C:\\Users"}, "single quotes"),
+        ({"more": '[sources.docs.rules]\nmatch = "a"'}, "double brackets"),
         ({"more": "oops"}, "line"),
     ],
 )
@@ -37,6 +39,11 @@ def test_a_folder_is_found_under_its_name_on_disk(project, name):
     project.configure(uri=name)
     settings = load_settings(project.config)
     assert settings.resolve(settings.sources["docs"].uri).is_dir()
+
+
+def test_endless_braces_are_refused():
+    with pytest.raises(UsageError, match="too many names"):
+        matches("a.md", ["scan-{1..99999}.pdf"])
 
 
 def test_brackets_in_a_folder_name_match_themselves():

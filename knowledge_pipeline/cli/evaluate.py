@@ -17,8 +17,11 @@ def eval(config: Config = None, collection: Collection = None, json: Json = Fals
         print_json(found)
         return
     asked = "gold queries" if found.questions == "gold" else "probes from the corpus, since there is no gold file"
-    say(f"On {len(found.queries):,} {asked}")
-    say((f"{'':<16}{found.generation:>9}{f'{found.active:>9} (active)' if found.active else ''}", "bold"))
+    if found.queries:
+        say(f"On {len(found.queries):,} {asked}")
+        say((f"{'':<16}{found.generation:>9}{f'{found.active:>9} (active)' if found.active else ''}", "bold"))
+    else:
+        say(f"Nothing was measured: no query has an answer in {found.generation}.")
     for name, value in found.scores.items():
         say(f"{_LABELS[name]:<16}{value:>9.3f}", f"{found.active_scores[name]:>9.3f}" if found.active_scores else "")
     if worst := [query for query in found.queries if min(query.scores.values()) < 1][:_WORST]:
@@ -29,7 +32,7 @@ def eval(config: Config = None, collection: Collection = None, json: Json = Fals
         say(f"  nDCG {query.scores['ndcg']:.2f}{was}  {query.query}")
         say((f"    wants {', '.join(query.relevant)}{uncited}", "dim"))
     if found.unknown:
-        say(("The gold file names documents that never existed", "yellow"))
+        say(("The gold file names documents that never existed", "yellow"), " (a path is relative to its source)")
         say_some(found.unknown, 10)
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -42,11 +41,13 @@ def init(
     config: Config = None,
 ) -> None:
     """Write a knowledge.toml for a folder of documents."""
-    file = Path(config or os.environ.get("KP_CONFIG") or "knowledge.toml")
-    uri, path = folder, Path(folder).expanduser()
+    from knowledge_pipeline.settings.project import config_file, expanded
+
+    file = config_file(config)
+    uri, path = folder, expanded(folder)
     if "://" not in folder:
-        if not path.is_dir():
-            raise UsageError(f"{folder} is not a folder. Name the folder that holds your documents.")
+        if not (folder and path.is_dir()):
+            raise UsageError(f"{folder!r} is not a folder. Name the folder that holds your documents.")
         inside = path.resolve().is_relative_to(file.parent.resolve())
         uri = str(path) if path.is_absolute() and not inside else os.path.relpath(path.resolve(), file.parent.resolve())
     name = re.sub(r"[^a-z0-9_]+", "-", path.resolve().name.lower())[:40].strip("-_") or "docs"

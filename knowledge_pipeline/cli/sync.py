@@ -23,6 +23,7 @@ def plan(config: Config = None, collection: Collection = None, json: Json = Fals
     run = open_run(config)
     from knowledge_pipeline.operations.plan import make_plan
     from knowledge_pipeline.operations.preview import preview_plan
+    from knowledge_pipeline.operations.status import collection_status
 
     made = make_plan(run, chosen(run, collection))
     changes = preview_plan(run, made)
@@ -58,7 +59,11 @@ def plan(config: Config = None, collection: Collection = None, json: Json = Fals
     for name, step in () if any(stages.values()) else made.collections.items():
         if step:
             say(f"A sync would {step} the index of {name}.")
-    say("Run `kp sync` to carry this through to a release." if made.pending else "Nothing to do.")
+    waiting = [name for name in made.collections if collection_status(run, name).needs_person]
+    for name in waiting:
+        say((f"{name} has held changes or a blocked release. `kp status` says what to decide.", "yellow"))
+    if made.pending or not waiting:
+        say("Run `kp sync` to carry this through to a release." if made.pending else "Nothing to do.")
     raise typer.Exit(1 if problems else 0)
 
 

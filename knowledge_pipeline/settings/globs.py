@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from functools import cache
 
 from wcmatch import glob
+from wcmatch._wcparse import PatternLimitException
+
+from knowledge_pipeline.model.errors import UsageError
 
 
 @cache
@@ -13,7 +16,10 @@ def _matcher(pattern: str) -> "glob.WcMatcher[str]":
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.IGNORECASE | glob.FORCEUNIX
     # The escaped form lets a folder such as `[HR] pay` be named as it is.
     literal = glob.escape(stem.removesuffix("/**"), unix=True)
-    return glob.compile([stem, f"{stem}/**", literal, f"{literal}/**"], flags=flags)
+    try:
+        return glob.compile([stem, f"{stem}/**", literal, f"{literal}/**"], flags=flags)
+    except PatternLimitException:
+        raise UsageError(f"The braces in {pattern!r} stand for too many names. Use * or [0-9] instead.") from None
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:

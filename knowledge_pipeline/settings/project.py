@@ -48,8 +48,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     def resolve(self, path: str) -> Path:
         """The file's text is composed when it is read, and a name that came from a Mac may be decomposed on disk."""
         spellings = dict.fromkeys((path, unicodedata.normalize("NFD", path)))
-        # Unlike pathlib's, this `expanduser` leaves a folder such as `~old` as it is.
-        places = [Path(self.file).parent / os.path.expanduser(name) for name in spellings]  # noqa: PTH111
+        places = [Path(self.file).parent / expanded(name) for name in spellings]
         return next(filter(os.path.exists, places), places[0]).resolve()
 
     @property
@@ -74,10 +73,17 @@ class Settings(Struct, frozen=True, kw_only=True):
         return name
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's fails on a folder such as `~old`
+
+
+def config_file(path: str | os.PathLike[str] | None) -> Path:
+    file = expanded(path or os.environ.get("KP_CONFIG") or CONFIG_FILE)
+    return file / CONFIG_FILE if file.is_dir() else file
+
+
 def load_settings(path: str | os.PathLike[str] | None = None) -> Settings:
-    file = Path(path or os.environ.get("KP_CONFIG") or CONFIG_FILE).expanduser().absolute()
-    if file.is_dir():
-        file /= CONFIG_FILE
+    file = config_file(path).absolute()
     try:
         given = tomllib.loads(normalize(decode(file.read_bytes())))
         _check_keys(given, type_info(Settings), "")
@@ -86,7 +92,9 @@ def load_settings(path: str | os.PathLike[str] | None = None) -> Settings:
     except FileNotFoundError:
         raise UsageError(f"{file} does not exist. Run `kp init FOLDER`, or name a file with --config.") from None
     except (OSError, ValueError) as error:
-        raise UsageError(f"{file}: {error}") from None
+        escape = isinstance(error, tomllib.TOMLDecodeError) and re.search("hex value|Unescaped", str(error))
+        hint = ". Write a path with / or in 'single quotes'." if escape else ""
+        raise UsageError(f"{file}: {error}{hint}") from None
     return settings
 
 
@@ -100,10 +108,13 @@ def _check_keys(value: Any, kind: Type, where: str) -> None:
                 raise ValueError(f"unknown key {key!r} in {table}. {suggest(key, known)}")
             if isinstance(known[key].type, VarTupleType) and isinstance(item, str):
                 raise ValueError(f'`{key}` in {table} is a list: write {key} = ["{item}"].')
+            if isinstance(known[key].type, VarTupleType) and isinstance(item, dict):
+                raise ValueError(f"`{key}` in {table} is a list. Rules take double brackets: [[sources.NAME.rules]].")
             _check_keys(item, known[key].type, f"{where}.{key}")
         for key, entry in known.items():
             if entry.required and key not in value:
                 hint = ' Say who may read it, such as allow = ["everyone"].' if key == "allow" else ""
+                hint = hint if where else " `kp init FOLDER` writes an example."
                 raise ValueError(f"{table} needs `{key}`.{hint}")
     elif isinstance(kind, DictType) and isinstance(value, dict):
         for key, item in value.items():
@@ -125,6 +136,8 @@ def _check_values(settings: Settings) -> None:
         raise ValueError('`index` is "embedded" or the http(s) address of OpenSearch.')
     if settings.index != "embedded":
         check_address(settings.index)
+    if settings.local_state == settings.resolve("."):
+        raise ValueError('`store` needs a folder of its own, such as ".knowledge".')
     for name, source in settings.sources.items():
         if source.collection not in settings.collections:
             hint = suggest(source.collection, settings.collections)

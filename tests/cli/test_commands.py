@@ -45,6 +45,7 @@ def test_plan_names_each_kind_of_change_and_a_hold_exits_3(synced):
     synced.remove("trips.md")
     synced.remove("manuals/alarms.md")
     assert "kp approve" in synced.kp("sync", status=3).stdout
+    assert "held changes" in synced.kp("plan").stdout
     assert len(synced.kp_json("approve")["approved"]) == 2
 
 
