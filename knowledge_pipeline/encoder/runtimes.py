@@ -12,6 +12,8 @@ import numpy as np
 from knowledge_pipeline.encoder.cache import GRAPH
 from knowledge_pipeline.model.rows import Vectors
 
+# OpenVINO and oneDNN each keep kernels for every input length, about 2.5 MB a length, unless they are told a limit.
+_CACHED_KERNELS = "128"
 # A faster way of running a model is used only if it agrees this well with float32 on these texts.
 MIN_MEAN_COSINE = 0.999
 SAMPLES = [
@@ -41,6 +43,7 @@ def load_reference(snapshot: str, device: str | None, dtype: str) -> Any:
 
 def import_openvino() -> Any:
     """Without its converter, which we never use and which sends telemetry when imported."""
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", _CACHED_KERNELS)
     converter = "openvino.tools.ovc"
     blocked = converter not in sys.modules
     if blocked:
@@ -62,7 +65,7 @@ class OpenVinoRuntime:
             "PERFORMANCE_HINT": "THROUGHPUT",
             "NUM_STREAMS": str(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()),
             "ENABLE_CPU_PINNING": "NO",
-            "CPU_RUNTIME_CACHE_CAPACITY": "1000",  # kernels are kept for each input length, 3 MB a length
+            "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_KERNELS,
             "CACHE_DIR": str(folder / "compiled"),
             **({"INFERENCE_PRECISION_HINT": "f32"} if float32 else {}),
         }
