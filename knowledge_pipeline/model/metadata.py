@@ -1,6 +1,7 @@
 """What rules, sidecars and events say about a document."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
@@ -14,6 +15,8 @@ from knowledge_pipeline.model.errors import suggest
 from knowledge_pipeline.model.text import normalize
 
 SIDECAR_SUFFIX = ".metadata.json"
+# As a number, revision 1.10 would be 1.1, and lose to 1.9.
+_DOTTED_LABEL = re.compile(rb'(?<!\\)("(?:id|revision)"\s*:\s*)(\d+\.0*[1-9]\d*0)(?=\s*[,}])')
 
 Status = Literal["draft", "approved", "archived"]
 Scalar = str | int | float | bool
@@ -44,8 +47,11 @@ SIDECAR_KEYS = frozenset(Sidecar.__struct_encode_fields__)
 
 def read_json(text: str | bytes) -> Any:
     """Raises ValueError, for a repeated key too: which of two `allow` counts is not ours to guess."""
+    data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_no_number)
+        return json.loads(
+            _DOTTED_LABEL.sub(rb'\1"\2"', data), object_pairs_hook=_without_repeats, parse_constant=_no_number
+        )
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"it is not JSON ({error})") from None
     except UnicodeDecodeError:
@@ -87,11 +93,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Mapping[str, Any]:
 def _as_meant(key: str, value: Any, timezone: str) -> Any:
     """Accepts the spellings that have only one meaning."""
     if key in ("allow", "deny", "tags"):
+        if key != "tags" and isinstance(value, str) and re.search("[,;]", value):  # as one name it would deny nobody
+            raise ValueError(f'`{key}` must be a list, such as ["group:hr", "user:kim"]')
         listed = [value] if isinstance(value, str) else value
         if isinstance(listed, list):
             return [normalize(item).strip() if isinstance(item, str) else item for item in listed]
     if key in ("id", "revision") and type(value) in (int, float):
-        return str(value)
+        return str(value).removesuffix(".0")  # as a data frame writes a whole number
     if isinstance(value, str):
         value = normalize(value).strip()
         if key in ("valid_from", "valid_to") and value:

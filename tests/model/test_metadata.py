@@ -32,3 +32,13 @@ def test_unambiguous_spellings_are_accepted():
 def test_doubtful_sidecars_are_refused_with_the_cause(text, cause):
     with pytest.raises(ValueError, match=cause):
         read_sidecar(text, "UTC")
+
+
+@pytest.mark.parametrize(("written", "label"), [("1.10", "1.10"), ("1.9", "1.9"), ("3.0", "3"), ("10", "10")])
+def test_a_revision_written_as_a_number_keeps_its_meaning(written, label):
+    assert read_sidecar(f'{{"revision": {written}}}', "UTC").revision == label
+
+
+def test_several_principals_in_one_text_are_refused():
+    with pytest.raises(ValueError, match="must be a list"):
+        read_sidecar('{"deny": "group:temps, user:kim"}', "UTC")
