@@ -1,7 +1,7 @@
 """How long a search takes on the embedded engine, from Python and as a whole `kp search` process.
 
 The corpus is the OpenSearch documentation, repeated until it has enough chunks, and synced as any project is.
-The documents' vectors are random stand-ins, which an exact search takes as long over. Queries are really encoded.
+The documents' vectors are random stand-ins, which take as long to scan. Queries are really encoded.
 """
 
 import argparse
