@@ -11,7 +11,7 @@ from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import NotFound, UsageError
 from knowledge_pipeline.operations.revoke import revoke
 from knowledge_pipeline.operations.rollback import rollback
-from tests.project import Project
+from tests.project import Project, ingest
 
 NAMES = ("ash", "birch", "cedar")
 CALLERS = ("user:a", "user:b")
@@ -41,7 +41,8 @@ class Corpus(RuleBasedStateMachine):
         self.project.write("anchor.md", "Unrelated words, so that the source is never empty.")
         for name in NAMES:
             self.write(name)
-        self.sync()
+        self.project.sync()
+        self.moments.append(utc_now())
         self.reader = self.project.open()
 
     def write(self, name):
@@ -55,8 +56,15 @@ class Corpus(RuleBasedStateMachine):
 
     def sync(self):
         self.steps += 1
+        ingest(self.project.run())
+        for caller in CALLERS:  # before any release, when only the overlay stands in the way
+            self.check(self.reader.search("tree", [caller], 20, "keyword").hits, caller)
         self.project.sync()
         self.moments.append(utc_now())
+
+    def check(self, found, caller):
+        named = {item.text.split()[0] for item in found} & set(NAMES)
+        assert all(self.documents[name].admits(caller) for name in named)
 
     @rule(name=DOCUMENTS, edit=st.booleans(), move=st.booleans(), allow=st.none() | GRANTS)
     def change_or_restore(self, name, edit, move, allow):
@@ -113,7 +121,7 @@ class Corpus(RuleBasedStateMachine):
             past = [self.reader.search("tree", [caller], 20, "keyword", as_of=at).hits for at in self.moments[::3]]
             in_the_index = [row for row in self.project.rows() if row.access.permits({caller, "everyone"})]
             for found in (now, *past, in_the_index):
-                assert {item.text.split()[0] for item in found} & set(NAMES) <= allowed
+                self.check(found, caller)
             self.citations |= {hit.text.split()[0]: hit.citation for hit in now if "tree" in hit.text}
             for name in self.citations.keys() - allowed:
                 with suppress(NotFound):
