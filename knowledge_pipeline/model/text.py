@@ -1,8 +1,8 @@
 """Bytes to text, and the normalization that all text gets before it is hashed."""
 
+import logging
 import re
 import unicodedata
-from contextlib import suppress
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\u00ad\u200b\ufeff\ud800-\udfff]")
 _LINE_BREAK = re.compile("\r\n?")
@@ -12,28 +12,19 @@ _GARBLED = re.compile(r"[\ufffd\ue000-\uf8ff\x80-\x9f]|\(cid:\d+\)|GLYPH<[^>]*>"
 def decode(data: bytes, declared: str | None = None) -> str:
     """`declared` is the charset that a page or a mail names. Raises ValueError if the bytes are not text.
 
-    Valid UTF-8 is never left to a guess, which takes a short "5 °C" for Korean. It also outranks a declaration,
-    which a file keeps when it is converted.
+    A byte-order mark decides, or else the first encoding that fits. Statistical detectors misread short texts.
+    UTF-8 outranks a declaration, which a file keeps when it is converted.
     """
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    if not data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        shifts = declared and "2022" in declared  # these encodings use ASCII bytes only
-        for encoding in filter(None, (None if shifts else "utf-8-sig", declared)):
-            with suppress(UnicodeDecodeError, LookupError):
-                return data.decode(encoding)
-    matches = from_bytes(data, cp_isolation=["utf_16", "cp949", "cp1252"], threshold=0.9, preemptive_behaviour=False)
-    if not (readings := {match.encoding: str(match) for match in matches}):
+    logging.getLogger("bs4.dammit").disabled = True  # it would warn of every empty file
+    named = declared or "utf-8"
+    encodings = [named if "2022" in named else "utf-8", named, "cp949", "cp1252"]  # ISO 2022 is valid UTF-8 too
+    read = UnicodeDammit(data, user_encodings=encodings)
+    accepted = map(read.find_codec, [*encodings, read.detector.sniffed_encoding or "utf-8"])
+    if read.unicode_markup and (read.contains_replacement_characters or read.original_encoding not in accepted):
         raise ValueError("not text in UTF-8, UTF-16, CP949 or Windows-1252")
-    if "cp949" in readings and "cp1252" in readings:
-        return readings["cp949" if _is_everyday_korean(readings["cp949"]) else "cp1252"]
-    return next(iter(readings.values()))
-
-
-def _is_everyday_korean(text: str) -> bool:
-    """Western text read as CP949 gives the rare syllables that EUC-KR lacks: "it’s" becomes "it뭩"."""
-    wide = [character for character in text[:100_000] if not character.isascii()]
-    return 2 * sum(len(character.encode("euc_kr", "ignore")) == 2 for character in wide) > len(wide)
+    return read.unicode_markup or ""
 
 
 def garbled_share(text: str) -> float:

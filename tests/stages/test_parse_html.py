@@ -54,6 +54,7 @@ def test_a_layout_table_is_read_as_flow():
         ("euc-kr", "cp949", "똠방각하"),
         ("euc-kr", "utf-8", "점검"),
         ("Shift_JIS", "cp932", "点検"),
+        ("ISO-2022-JP", "iso2022_jp", "点検"),
         ("x", "utf-16", "é"),
     ],
 )

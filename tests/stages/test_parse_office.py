@@ -70,6 +70,10 @@ def test_each_slide_is_cited_with_its_own_title_and_notes(encoder):
     deck = pptx.Presentation()
     first, hidden, untitled = (deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (1, 1, 6))
     first.shapes.title.text, first.placeholders[1].text = "Safety", "Wear gloves"
+    for words, mark in {" 10": {}, "3": {"baseline": "30000"}, " old": {"strike": "sngStrike"}}.items():
+        run = first.placeholders[1].text_frame.paragraphs[0].add_run()
+        run.text = words
+        run.font._element.attrib.update(mark)
     first.notes_slide.notes_text_frame.text = "Mention the burn"
     hidden.shapes.title.text = "Draft"
     hidden.element.set("show", "0")
@@ -77,7 +81,7 @@ def test_each_slide_is_cited_with_its_own_title_and_notes(encoder):
     found = elements(saved(deck), "pptx")
     assert [element.kind for element in found] == ["heading", "list_item", "note", "paragraph"]
     assert [(p.heading_path, p.text, *map(str, p.places)) for p in cut(found, "", encoder, 128)] == [
-        (("Safety",), "- Wear gloves\n\nMention the burn", "slide 1"),
+        (("Safety",), "- Wear gloves 10^3 ~~old~~\n\nMention the burn", "slide 1"),
         ((), "Questions?", "slide 3"),
     ]
 
@@ -97,6 +101,24 @@ def test_odt():
     ]
 
 
+def test_odt_keeps_numbered_headings_text_boxes_and_indexes():
+    def box(words):
+        return f"<draw:frame><draw:text-box><text:p>{words}</text:p></draw:text-box></draw:frame>"
+
+    heading = '<text:h text:outline-level="1">Scope</text:h>'
+    blocks = [
+        box("On the page"),
+        f"<text:list><text:list-item>{heading}</text:list-item></text:list>",
+        f"<text:p>Close{box('One')}{box('Two')} it.</text:p>",
+        "<text:bibliography><text:index-body><text:p>ISO 9001</text:p></text:index-body></text:bibliography>",
+    ]
+    document = odfdo.Document("text")
+    document.body.clear()
+    document.body.extend(list(map(odfdo.Element.from_tag, blocks)))
+    assert texts(saved(document), "odt") == ["On the page", "Scope", "Close it.", "One", "Two", "ISO 9001"]
+    assert ("heading", "Scope") in read(saved(document), "odt")
+
+
 def test_odp():
     document = odfdo.Document("presentation")
     document.body.clear()
@@ -104,7 +126,9 @@ def test_odp():
         page = odfdo.DrawPage(title, name=title)
         page.append(odfdo.Frame.text_frame(title, presentation_class="title"))
         page.append(odfdo.Frame.text_frame(f"Under {title}"))
+        page.append(odfdo.Frame.text_frame("Running footer", presentation_class="footer"))
         document.body.append(page)
+    document.body.append(odfdo.DrawPage("blank", name="page3"))
     found = [(element.text, element.place.slide) for element in elements(saved(document), "odp")]
     assert found == [("One", 1), ("Under One", 1), ("Two", 2), ("Under Two", 2)]
 

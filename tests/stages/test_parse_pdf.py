@@ -60,6 +60,12 @@ def test_running_text_goes_and_other_text_at_the_edge_stays(encoder):
     assert [(place.page, len(place.boxes)) for place in chunk.places] == [(1, 2), (2, 2), (3, 2)]
 
 
+def test_a_warning_that_opens_the_body_of_each_page_is_no_header():
+    pages = (text("Manual", y=40) + text("Switch off first.", y=82) + text(f"Turn {name}.", y=100) for name in "ABC")
+    found = words(pdf(*pages))
+    assert (found.count("Switch"), found.count("Manual")) == (3, 0)
+
+
 def drawn_table(left, top):
     page = "".join(line(left, top + y, left + 210, top + y) for y in (0, 40, 60))
     page += line(left + 70, top + 20, left + 210, top + 20) + line(left + 140, top + 20, left + 140, top + 60)

@@ -53,6 +53,9 @@ def test_f3_a_styled_cell_far_below_adds_nothing():
         (1234.5, '#,##0.00"원"', "1,234.50원"),
         (-1234, "[$₩-412]#,##0_);[Red](#,##0)", "-₩1,234"),
         (42, "00000", "00042"),
+        (1012345678, "000\\-0000\\-0000", "010-1234-5678"),
+        (1, "\\1\\.0#", "1.01"),
+        (1.5, "[h]:mm", "36:00:00"),
         (12345, "0.00E+00", "12345"),
         (datetime.date(2026, 3, 1), "mm-dd-yy", "2026-03-01"),
     ],
@@ -84,11 +87,24 @@ def test_tables_titles_text_boxes_and_hidden_sheets(tmp_path):
     ]
 
 
-def test_ods():
+def test_struck_and_raised_text_is_marked(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", 90, book.add_format({"font_strikeout": True}))
+        sheet.write_rich_string("B1", "10", book.add_format({"font_script": 1}), "3", " Pa")
+    assert texts((tmp_path / "a.xlsx").read_bytes(), "xlsx")[1] == "~~90~~ | 10^3 Pa"
+
+
+def test_ods_without_its_comments_and_hidden_sheets():
     document, sheet = odfdo.Document("spreadsheet"), odfdo.Table("Stock")
     document.body.clear()
     sheet.set_values([["part", "count"], ["seal", 4]], "B3")
-    document.body.append(sheet)
+    sheet.get_cell("B3", clone=False).append(odfdo.Annotation("Are you sure?"))
+    style = '<style:style style:name="ta2" style:family="table"><style:table-properties table:display="false"/>'
+    document.insert_style(odfdo.Element.from_tag(f"{style}</style:style>"), automatic=True)
+    hidden = odfdo.Table("Salaries", style="ta2")
+    hidden.set_value("A1", "secret")
+    document.body.extend([sheet, hidden])
     assert [(e.text, str(e.place)) for e in elements(saved(document), "ods")] == [
         ("Stock", "sheet Stock"),
         ("part | count\nseal | 4", "sheet Stock B3:C4"),

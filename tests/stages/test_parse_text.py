@@ -54,7 +54,7 @@ def test_f4_korean_reads_the_same_in_each_encoding(encoding, text):
     assert [e.text for e in parse_bytes(text.encode(encoding), "text").elements] == text.split("\r\n\r\n")
 
 
-@pytest.mark.parametrize("text", ["Don’t use the café’s “old” menu.", "5 °C ± 2", "it’s a—b", "a\xa0b"])
+@pytest.mark.parametrize("text", ["Don’t use the café’s “old” menu.", "5 °C ± 2", "Müller,Größe", "£100 €5"])
 def test_windows_text_is_not_taken_for_korean(text):
     assert parse_bytes(text.encode("cp1252"), "text").elements[0].text == text
 
@@ -64,6 +64,12 @@ def test_windows_text_is_not_taken_for_korean(text):
 )
 def test_odd_but_valid_utf8_is_read_as_utf8(text):
     assert parse_bytes(text.encode(), "text").elements[0].text == text.replace("\x00", "").replace("\x1b", "")
+
+
+def test_bytes_that_are_not_text_are_refused_and_a_lone_mark_is_empty():
+    with pytest.raises(ParseError, match="not text"):
+        parse_bytes(bytes(range(256)), "text")
+    assert parse_bytes("\ufeff".encode(), "text").elements == ()
 
 
 def test_nesting_past_the_limit_is_refused():

@@ -16,14 +16,16 @@ from openpyxl.utils.escape import unescape  # type: ignore[import-untyped]
 
 from knowledge_pipeline.model.canonical import Cell, Element, Parsed, Place
 from knowledge_pipeline.stages.parse.grid import sheet_elements
+from knowledge_pipeline.stages.parse.plain import raised, struck
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _NUMBER_FORMAT = re.compile(r"([^#0?]*)([#0][#0,]*)(?:\.(0*)(#*))?([^#0?]*)")
+_DIGIT_GROUPS = re.compile(r"0+(?:-0+)+")  # telephone, account and part numbers
 _LAYOUT = re.compile(r'\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|["\\]')  # of these, only a currency sign shows
 
 
 def read_xlsx(data: bytes) -> Parsed:
-    workbook = load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False)
+    workbook = load_workbook(BytesIO(data), read_only=True, data_only=True, keep_links=False, rich_text=True)
     archive = ZipFile(BytesIO(data))
     elements: list[Element] = []
     for sheet in workbook.worksheets:
@@ -48,7 +50,20 @@ def _cells(sheet: Any, spans: dict[tuple[int, int], tuple[int, int]]) -> Iterato
         for cell in row:
             if cell.value is not None:
                 at = (cell.row - 1, cell.column - 1)
-                yield Cell(_shown(cell), *at, *spans.get(at, (1, 1)))
+                yield Cell(_marked(cell), *at, *spans.get(at, (1, 1)))
+
+
+def _marked(cell: Any) -> str:
+    """A run of text with a font of its own takes nothing from the cell's."""
+    if isinstance(cell.value, list):
+        runs = ((unescape(str(run)), getattr(run, "font", None) or cell.font) for run in cell.value)
+        return "".join(_in_font(text, font) for text, font in runs)
+    return _in_font(_shown(cell), cell.font)
+
+
+def _in_font(text: str, font: Any) -> str:
+    text = raised(text) if font.vertAlign == "superscript" else text
+    return struck(text) if font.strike else text
 
 
 def _shown(cell: Any) -> str:
@@ -59,13 +74,20 @@ def _shown(cell: Any) -> str:
         return _formatted(value, cell.number_format or "")
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return str(unescape(value) if isinstance(value, str) else value)
 
 
 def _formatted(value: float, number_format: str) -> str:
     """Percentages, decimals, thousands, leading zeros and units. Under any other format the number stays plain."""
     plain = f"{value:.15g}"
-    shape = _NUMBER_FORMAT.fullmatch(_LAYOUT.sub(lambda found: found[1] or "", number_format.split(";")[0]))
+    pattern = _LAYOUT.sub(lambda found: found[1] or "", number_format.split(";")[0])
+    if _DIGIT_GROUPS.fullmatch(pattern) and plain.isdigit() and len(plain) <= pattern.count("0"):
+        filling = iter(plain.zfill(pattern.count("0")))
+        return re.sub("0", lambda _: next(filling), pattern)
+    shape = _NUMBER_FORMAT.fullmatch(pattern)
     if not shape or shape[2].endswith(","):
         return plain
     before, whole, fixed, optional, after = shape.groups("")
@@ -73,7 +95,7 @@ def _formatted(value: float, number_format: str) -> str:
     number = number.quantize(Decimal(10) ** -len(fixed + optional), ROUND_HALF_UP, Context(prec=400))
     integer, _, decimals = format(number, ",f" if "," in whole else "f").partition(".")
     decimals = decimals.rstrip("0").ljust(len(fixed), "0")
-    digits = integer.zfill(whole.count("0")) + (f".{decimals}" if decimals else "")
+    digits = integer.zfill(len(whole.replace(",", "").lstrip("#"))) + (f".{decimals}" if decimals else "")
     return f"{'-' if value < 0 else ''}{before}{digits}{after}".strip()
 
 

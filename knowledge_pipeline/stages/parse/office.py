@@ -14,6 +14,8 @@ from msgspec.structs import replace
 from knowledge_pipeline.model.canonical import Parsed, Place
 from knowledge_pipeline.stages.parse.docling import elements_of, on_slide, sheets_of
 from knowledge_pipeline.stages.parse.grid import sheet_elements
+from knowledge_pipeline.stages.parse.opendocument import tidy
+from knowledge_pipeline.stages.parse.plain import raised, struck
 
 
 def read_docx(data: bytes) -> Parsed:
@@ -64,7 +66,20 @@ def _convert(data: bytes, format: str, module: str, name: str) -> Any:
             rejection.original_error if rejection else None
         )
     backend: Any = opened._backend
+    if format == "pptx":
+        _mark_runs(backend.pptx_obj)
+    elif format != "docx":
+        tidy(backend.odf_obj)
     return backend.convert()
+
+
+def _mark_runs(deck: Any) -> None:
+    """Docling reads a slide's text without its formatting."""
+    for run in (run for slide in deck.slides for run in slide.element.xpath(".//a:r[a:rPr][a:t]")):
+        if run.rPr.get("baseline", "0")[:1] not in "0-":
+            run.text = raised(run.text)
+        if run.rPr.get("strike", "noStrike") != "noStrike":
+            run.text = struck(run.text)
 
 
 def _flow(document: Any) -> Parsed:

@@ -13,6 +13,8 @@ from knowledge_pipeline.model.formats import ocr_folder
 from knowledge_pipeline.stages.parse import ocr
 
 _MARGIN = 0.12  # of the page's height, at its top and at its bottom
+_USUAL_MARGIN = 0.088  # an inch, where a word processor begins the body
+_NEXT_LINE = 0.035  # as far as the next line or paragraph of the body may be
 _SIDE_MARGIN = 0.06
 _NUMBER = re.compile(r"\d+")
 _PAGE_NUMBER = re.compile(r"(?:page|p\.)?[\s-]*(\d{1,4})(?:\s*(?:/|of)\s*\d+)?[\s-]*(?:쪽|페이지)?", re.IGNORECASE)
@@ -43,12 +45,22 @@ def margins_of(items: list[tuple[str, Box]]) -> dict[int, Line]:
     heights = [(box[1] + box[3]) / 2 for _, box in items]
     top, bottom = min(heights, default=0), max(heights, default=0)
     title_size = 1.4 * median([box[3] - box[1] for _, box in items] or [0])  # slides repeat their titles
+    upper, lower = _margin(heights), 1 - _margin([1 - height for height in heights])
     lines = {}
     for at, ((text, box), height) in enumerate(zip(items, heights, strict=True)):
         aside = box[2] < _SIDE_MARGIN or box[0] > 1 - _SIDE_MARGIN
-        if aside or (not _MARGIN < height < 1 - _MARGIN and (box[3] - box[1] <= title_size or text.isdigit())):
+        inside = _MARGIN < height < 1 - _MARGIN if _PAGE_NUMBER.fullmatch(text.strip()) else upper < height < lower
+        if aside or (not inside and (box[3] - box[1] <= title_size or text.isdigit())):
             lines[at] = Line(" ".join(text.split()), height, min(height - top, bottom - height) < _SAME_HEIGHT, aside)
     return lines
+
+
+def _margin(distances: list[float]) -> float:
+    """How far from an edge running text may stand. A warning that opens many pages recurs too, but joins the body."""
+    first = min((at for at in distances if at > _USUAL_MARGIN), default=1)
+    joins_header = any(first - _NEXT_LINE / 2 < at < first for at in distances)
+    joins_body = any(first + _SAME_HEIGHT < at < first + _NEXT_LINE for at in distances)
+    return _USUAL_MARGIN if joins_body and not joins_header else _MARGIN
 
 
 def assemble(pages: dict[int, Page], unread: set[int]) -> Parsed:
