@@ -18,6 +18,7 @@ from tools.daemon import daemon
 
 _PARTS = "valve pump filter heater sensor nozzle gasket bearing relay chiller".split()
 _SENSOR_LOOP_SECONDS = 5
+_STOP_SECONDS = 10
 
 
 def document(number: int, word: str = "unchanged") -> bytes:
@@ -44,7 +45,8 @@ def deployed(root: Path, stack: ExitStack):
     return top, "s3://bench/docs", lambda name, data: client.put_object(Bucket="bench", Key=f"docs/{name}", Body=data)
 
 
-def measure(shape, documents: int, changes: int) -> list[float]:
+def measure(shape, documents: int, minutes: float) -> list[float]:
+    deadline = time.monotonic() + 60 * minutes - _STOP_SECONDS
     with ExitStack() as stack:
         root = Path(stack.enter_context(TemporaryDirectory()))
         top, uri, write = shape(root, stack)
@@ -67,8 +69,9 @@ def measure(shape, documents: int, changes: int) -> list[float]:
 
         wait_for("unchanged")
         seconds = []
-        for change in range(changes):
-            time.sleep(_SENSOR_LOOP_SECONDS * change / changes)  # spreads the changes over the sensors' cycle
+        while not seconds or time.monotonic() + _SENSOR_LOOP_SECONDS + max(seconds) < deadline:
+            change = len(seconds)
+            time.sleep(2 * change % _SENSOR_LOOP_SECONDS)  # spreads the changes over the sensors' cycle
             word, number, started = f"w{uuid.uuid4().hex[:10]}", change % documents, time.monotonic()
             write(f"unit-{number}.md", document(number, word))
             wait_for(word)
@@ -79,11 +82,11 @@ def measure(shape, documents: int, changes: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", help="not needed: the documents are generated")
-    parser.add_argument("--changes", type=int, default=10)
+    parser.add_argument("--minutes", type=float, default=4, help="it makes as many changes as fit, and at least one")
     parser.add_argument("--documents", type=int, default=100)
     parser.add_argument("--deployed", action="store_true", help="on OpenSearch and S3 servers, which it starts")
     given = parser.parse_args()
-    seconds = sorted(measure(deployed if given.deployed else local, given.documents, given.changes))
+    seconds = sorted(measure(deployed if given.deployed else local, given.documents, given.minutes))
     p95 = seconds[math.ceil(0.95 * len(seconds)) - 1]
     shape = "S3 and OpenSearch" if given.deployed else "Folder and embedded engine"
     print("| Shape | Documents | Changes | Fastest | Median | p95 (nearest rank) |\n|---|---|---|---|---|---|")

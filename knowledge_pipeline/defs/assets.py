@@ -1,5 +1,6 @@
 """One asset for each table that a stage fills, and one for what serves. The stages work; these only report it."""
 
+import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from tempfile import TemporaryDirectory
@@ -10,8 +11,8 @@ from msgspec.structs import replace
 
 from knowledge_pipeline.defs import metadata
 from knowledge_pipeline.defs.graph import NODES, SERVING, tables_of
-from knowledge_pipeline.defs.resources import Pipeline
-from knowledge_pipeline.gates import expectations
+from knowledge_pipeline.defs.resources import AFTER_TAG, PARTITION_TAG, Pipeline
+from knowledge_pipeline.defs.warm_up import warm_up_gates, warm_up_model
 from knowledge_pipeline.operations.plan import can_publish
 from knowledge_pipeline.operations.publish import publish, upkeep
 from knowledge_pipeline.stages.capture import NAME, capture
@@ -36,6 +37,7 @@ INGEST: dict[str, Work] = {
 }
 RELEASE: dict[str, Work] = {"duplicate_relations": RELATE.run, "index_generations": INDEX.run}
 JOBS = {"ingest": tuple(INGEST), "release": tuple(RELEASE), "publish": (SERVING,)}
+_INGEST_WAIT_SECONDS = 20
 
 # Only a change or the night materializes a table, so one that is older than a day has missed its reconciliation.
 _FRESHNESS = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=50), warn_window=timedelta(hours=26))
@@ -80,10 +82,12 @@ def _table(pipeline: Pipeline, table: Table[Any], options: dict[str, Any]) -> dg
 
     def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         partition = context.partition_key
-        if name in RELEASE:
-            expectations.warm_up()  # for the structure gate, which follows
+        if name == "duplicate_relations":
+            _prepare_release(pipeline, context)
         with pipeline.materializing(context, name) as run:
             added = {**INGEST, **RELEASE}[name](run, partition)
+            if name == "raw_snapshots" and added:
+                warm_up_model(run)
             if name == "document_versions" and pipeline.after_identify:
                 pipeline.after_identify(run, run.settings.sources[partition].collection)
             result: dg.MaterializeResult[None] = dg.MaterializeResult(
@@ -99,6 +103,20 @@ def _table(pipeline: Pipeline, table: Table[Any], options: dict[str, Any]) -> dg
         "check_specs": [readable] if name == "raw_snapshots" else None,
     }
     return cast(dg.AssetsDefinition, dg.asset(**options, **own)(asset))
+
+
+def _prepare_release(pipeline: Pipeline, context: dg.AssetExecutionContext) -> None:
+    """Loads what the gates need, and meanwhile waits for the ingest that it was asked for with, unless that is long."""
+    warm_up_gates()
+    warm_up_model(pipeline.lent or Run(pipeline.store()))
+
+    def ingesting(source: str) -> bool:
+        its_runs = dg.RunsFilter(job_name=pipeline.name("ingest"), tags={PARTITION_TAG: source})
+        return any(not newest.is_finished for newest in context.instance.get_runs(its_runs, limit=1))
+
+    deadline, sources = time.monotonic() + _INGEST_WAIT_SECONDS, context.run.tags.get(AFTER_TAG, "").split()
+    while time.monotonic() < deadline and any(map(ingesting, sources)):
+        time.sleep(0.2)
 
 
 def _readable(run: Run, source: str) -> dg.AssetCheckResult:

@@ -7,6 +7,7 @@ import msgspec
 
 from knowledge_pipeline.defs.metadata import as_table
 from knowledge_pipeline.defs.resources import Pipeline
+from knowledge_pipeline.defs.warm_up import warm_up_gates
 from knowledge_pipeline.gates.inspection import Inspection
 from knowledge_pipeline.gates.judge import CHECKS, judge, unjudged
 from knowledge_pipeline.model.releases import Verdict
@@ -26,7 +27,10 @@ def gate_checks(pipeline: Pipeline, generations: dg.AssetsDefinition) -> dg.Asse
     """One step for all five: they read the index back once, and Dagster records fewer events."""
     specs = [
         dg.AssetCheckSpec(
-            gate, asset=generations.key, description=_DESCRIPTIONS[gate], partitions_def=generations.partitions_def
+            gate,
+            asset=generations.key,
+            description=f"{_DESCRIPTIONS[gate]} A failure holds the release.",
+            partitions_def=generations.partitions_def,
         )
         for gate in CHECKS
     ]
@@ -35,9 +39,12 @@ def gate_checks(pipeline: Pipeline, generations: dg.AssetsDefinition) -> dg.Asse
         name=pipeline.name("gates"), specs=specs, can_subset=True, required_resource_keys=set(pipeline.resources)
     )
     def gates(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+        if not context.has_partition_key:  # "Execute all" in the UI; Dagster could record no result of that run
+            raise dg.Failure("The gates judge one collection. Materialize `index_generations` for it to run them.")
         collection, selected = context.partition_key, {key.name for key in context.selected_asset_check_keys}
         with pipeline.step(context) as run:
             if waiting := candidate(run, collection):
+                warm_up_gates()  # the checks may be run alone
                 seen = Inspection(run, collection, waiting)
                 # Structure goes last, so that its slow import overlaps the others.
                 for gate in sorted(selected & set(unjudged(run, collection, waiting)), key="structure".__eq__):

@@ -1,7 +1,7 @@
 telemetry:
   enabled: false
 
-# A change passes through the queue twice, so the default wait of 5 seconds would add up to 10.
+# By default each run would wait up to 5 seconds in the queue.
 run_queue:
   dequeue_interval_seconds: 1
   max_concurrent_runs: 4

@@ -6,10 +6,10 @@ from itertools import takewhile
 import dagster as dg
 
 from knowledge_pipeline.defs.assets import JOBS
-from knowledge_pipeline.defs.resources import NIGHTLY_TAG, Pipeline
+from knowledge_pipeline.defs.resources import NIGHTLY_TAG, PARTITION_TAG, Pipeline
 from knowledge_pipeline.model.clock import utc_now
 
-_PARTITION_TAG, _BACKFILL_TAG = "dagster/partition", "dagster/backfill"
+_BACKFILL_TAG = "dagster/backfill"
 _Status = dg.DagsterRunStatus
 _FIRST_WAIT, _LONGEST_WAIT = timedelta(seconds=30), timedelta(minutes=30)
 _FAILURES_COUNTED = 7  # enough to reach the longest wait
@@ -34,7 +34,7 @@ class History:
             if run.status in _DEAD_AFTER and self._now - record.update_timestamp > _DEAD_AFTER[run.status]:
                 instance.report_run_failed(run, "Its process shows no sign of life. The next run goes on from there.")
                 continue
-            targets = {(job, run.tags.get(_PARTITION_TAG)) for job in jobs}
+            targets = {(job, run.tags.get(PARTITION_TAG)) for job in jobs}
             if NIGHTLY_TAG in run.tags:
                 self._tonight |= targets
             # The night's runs and a backfill's may queue for hours, and a change does not wait behind them.
@@ -72,6 +72,6 @@ class History:
     def _newest(
         self, job: str, partition: str | None, limit: int, tags: dict[str, str] | None = None
     ) -> list[dg.RunRecord]:
-        tags = {**(tags or {}), **({_PARTITION_TAG: partition} if partition else {})}
+        tags = {**(tags or {}), **({PARTITION_TAG: partition} if partition else {})}
         wanted = dg.RunsFilter(job_name=self._pipeline.name(job), tags=tags or None)
         return list(self._instance.get_run_records(wanted, limit=limit))

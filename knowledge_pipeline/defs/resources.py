@@ -18,8 +18,10 @@ from knowledge_pipeline.workers.run import Run
 if TYPE_CHECKING:
     from dagster_aws.s3 import S3Resource
 
+PARTITION_TAG = "dagster/partition"
 FULL_TAG = "knowledge-pipeline/full"
 NIGHTLY_TAG = "knowledge-pipeline/nightly"
+AFTER_TAG = "knowledge-pipeline/after"  # on a release: the sources whose ingest it waits for
 TRIGGER_TAG = "knowledge-pipeline/trigger"
 _ALIVE_TAG = ".dagster/knowledge-pipeline/alive"  # the UI hides tags with this start
 _ALIVE_EVERY_SECONDS = 10

@@ -1,7 +1,7 @@
 """The change sensor, which asks for whichever job has work, and the publish sensor, which moves the pointer."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from knowledge_pipeline.defs.background import Background
 from knowledge_pipeline.defs.graph import SERVING
 from knowledge_pipeline.defs.nightly import continue_the_night
 from knowledge_pipeline.defs.openlineage import Lineage
-from knowledge_pipeline.defs.resources import Pipeline
+from knowledge_pipeline.defs.resources import AFTER_TAG, Pipeline
 from knowledge_pipeline.defs.tick import Target, Tick
 from knowledge_pipeline.operations.alerts import heartbeat, notify
 from knowledge_pipeline.operations.plan import can_publish, needs_build, plan_source
@@ -28,6 +28,7 @@ _MAINTAIN_AFTER_COMMITS, _MAINTAIN_AFTER_SECONDS = 120, 3600
 class _Found(NamedTuple):
     pending: bool
     problem: str | None = None
+    buildable: bool = False  # of a collection: an ingest of any one source can lead to a candidate
 
 
 def change_sensor(pipeline: Pipeline, jobs: Mapping[str, Any], status: dg.DefaultSensorStatus) -> dg.SensorDefinition:
@@ -48,15 +49,24 @@ def change_sensor(pipeline: Pipeline, jobs: Mapping[str, Any], status: dg.Defaul
             ingesting = any(tick.busy("ingest", source) for source in tick.run.settings.sources_of(name))
             tasks["release", name] = partial(_release_work, tick.run, name, ingesting)
         idle = {target: task for target, task in tasks.items() if not tick.busy(*target)}
-        for (job, partition), found in tick.answers(background, idle):
-            if found.problem:
-                tick.notes.append(f"The source {partition} cannot be read in full: {found.problem}.")
-            if found.pending:
-                tick.request(job, partition)
+        _request(tick, tick.answers(background, idle))
         _maintain_when_due(tick)
         return tick.result("Nothing new is pending.")
 
     return sensor
+
+
+def _request(tick: Tick, answers: Iterable[tuple[Target, _Found]]) -> None:
+    """A release is asked for along with the ingest that it follows, so that its slow start overlaps that run."""
+    started: set[str] = set()
+    for (job, partition), found in answers:  # sources come first
+        if found.problem:
+            tick.notes.append(f"The source {partition} cannot be read in full: {found.problem}.")
+        if found.pending:
+            if tick.request(job, partition) and job == "ingest":
+                started.add(partition)
+        elif found.buildable and (sources := started.intersection(tick.run.settings.sources_of(partition))):
+            tick.request(job, partition, {AFTER_TAG: " ".join(sorted(sources))})
 
 
 def _interval(seconds: int) -> int:
@@ -77,8 +87,8 @@ def _release_work(run: Run, collection: str, ingesting: bool) -> _Found:
     if not any(run.store.mark(run.settings.tenant_of(s), "embed", s) for s in run.settings.sources_of(collection)):
         return _Found(False)
     if ingesting and RELATE.pending(run, collection):
-        return _Found(INDEX.pending(run, collection))
-    return _Found(needs_build(run, collection))
+        return _Found(INDEX.pending(run, collection), buildable=True)
+    return _Found(needs_build(run, collection), buildable=True)
 
 
 def _maintain_when_due(tick: Tick) -> None:

@@ -1,10 +1,10 @@
 """`kp sync`: plan, leave at once if nothing is pending, else run the jobs and publish."""
 
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from knowledge_pipeline.defs.openlineage import Lineage
+from knowledge_pipeline.defs.warm_up import warm_up_model
 from knowledge_pipeline.encoder.select import known_card
 from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.model.errors import PipelineError, UsageError
@@ -47,7 +47,8 @@ def _carry_out(run: Run, plan: Plan, release: bool, errors: list[str]) -> None:
         with step(f"Collection {collection}"):
             upkeep(run, collection)
 
-    _warm_up(run)
+    expectations.warm_up()
+    warm_up_model(run)
     from knowledge_pipeline.defs.in_process import Jobs
 
     with Jobs(run, restrict if release else None) as jobs:
@@ -71,15 +72,3 @@ def _carry_out(run: Run, plan: Plan, release: bool, errors: list[str]) -> None:
                 else:
                     with run.store.objects.lock(f"publish-{collection}"):
                         retire(run, collection)
-
-
-def _warm_up(run: Run) -> None:
-    """Great Expectations and the model load while Dagster starts and the first stages run."""
-
-    def load_model() -> None:
-        with suppress(Exception):  # the stage that needs it will meet the same fault, and report it
-            run.encoder().warm_up()
-
-    expectations.warm_up()
-    if known_card(run.settings):
-        threading.Thread(target=load_model).start()

@@ -12,9 +12,13 @@ from dagster_aws.s3 import S3Resource
 from knowledge_pipeline.definitions import build_definitions
 from knowledge_pipeline.defs.graph import NODES, tables_of
 from knowledge_pipeline.defs.home import dagster_home
+from knowledge_pipeline.defs.warm_up import warm_up_gates
 from knowledge_pipeline.engines.embedded.engine import EmbeddedEngine
 from knowledge_pipeline.model import formats
+from knowledge_pipeline.model.releases import GATES
+from knowledge_pipeline.workers.pool import SPAWN
 from tests.defs.automation import QUIET, Automation
+from tests.encoder.test_remote import endpoint as served  # noqa: F401
 from tests.project import TRAVEL
 from tools.servers import free_ports
 
@@ -52,6 +56,21 @@ def test_a_local_sync_imports_no_aws_library():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+def test_the_process_of_a_release_run_ends_although_it_started_the_gates_worker():
+    process = SPAWN.Process(target=warm_up_gates)
+    process.start()
+    process.join(120)
+    process.kill()
+    assert process.exitcode == 0
+
+
+def test_gates_that_are_executed_with_no_partition_say_what_to_do(project):
+    checks = {dg.AssetCheckKey(dg.AssetKey("index_generations"), gate) for gate in GATES}
+    everything = build_definitions(project.config).resolve_implicit_global_asset_job_def()
+    with pytest.raises(dg.Failure, match="Materialize `index_generations`"):
+        everything.get_subset(asset_selection=set(), asset_check_selection=checks).execute_in_process(QUIET)
+
+
 def test_the_s3_resource_supplies_the_client_to_runs_and_sensors(project, s3, bucket, monkeypatch):
     s3.put_object(Bucket=bucket, Key="docs/travel.md", Body=TRAVEL.encode())
     project.top["store"] = f"s3://{bucket}/store"
@@ -72,7 +91,7 @@ def test_the_s3_resource_supplies_the_client_to_runs_and_sensors(project, s3, bu
     assert auto.said == "main: no release yet."
 
 
-def test_a_changed_setting_recomputes_from_its_stage_on_and_no_earlier(synced, monkeypatch, request):
+def test_a_changed_setting_recomputes_from_its_stage_on_and_no_earlier(synced, monkeypatch, request, served):  # noqa: F811
     def grown():
         tables = tables_of(synced.run().store)
         before = {name: table.version() for name, table in tables.items()}
@@ -89,6 +108,10 @@ def test_a_changed_setting_recomputes_from_its_stage_on_and_no_earlier(synced, m
     monkeypatch.setattr(formats, "NORMALIZATION", formats.NORMALIZATION + 1)
     formats.parser_contracts.cache_clear()
     assert grown() == ["canonical_documents", "document_versions", "chunks", "index_generations"]
+    synced.configure(more=f"{served.toml}dimensions = 384")
+    assert grown() == ["chunks", "embeddings", "index_generations"]  # it names its own tokenizer and limit
+    synced.configure(more=f"{served.toml}dimensions = 384".replace('"served"', '"its-successor"'))
+    assert grown() == ["embeddings", "index_generations"]
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 import threading
 from datetime import timedelta
+from types import SimpleNamespace
 
 import dagster as dg
 import pytest
 
-from knowledge_pipeline.defs import background, history, sensors, tick
+from knowledge_pipeline.defs import assets, background, history, sensors, tick
 from knowledge_pipeline.defs.resources import FULL_TAG
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.operations.rollback import rollback
@@ -50,6 +51,24 @@ def test_changes_flow_past_a_broken_source_and_the_ui_shows_it_without_any_text(
     (chunks,) = auto.results[0].asset_materializations_for_node("chunks")
     assert chunks.metadata["dagster/row_count"].value == len(chunks.metadata["preview"].records) == 1
     assert "zirconium" not in str([auto.instance.all_logs(result.run_id) for result in auto.results])
+
+
+def test_a_release_starts_beside_the_ingest_and_waits_for_it(synced, monkeypatch):
+    synced.write("travel.md", TRAVEL.replace("thirty", "forty"))
+    auto = Automation(synced)
+    first, second = auto.tick().run_requests
+    assert (first.job_name, second.job_name) == ("ingest", "release")
+    running = record_run(auto, dg.DagsterRunStatus.STARTED)
+
+    def finish_ingest(seconds):
+        ingest(synced.run())
+        auto.instance.delete_run(running)
+
+    monkeypatch.setattr(assets, "time", SimpleNamespace(monotonic=lambda: 0, sleep=finish_ingest))
+    auto.execute(second)
+    assert auto.asked() == []
+    auto.tick("publish_sensor")
+    assert synced.paths("forty") == {"travel.md"}
 
 
 def test_the_publish_sensor_restricts_at_once_and_undoes_no_rollback(synced):
@@ -124,7 +143,7 @@ def test_settings_are_read_again_and_a_new_source_asks_for_a_reload(synced):
     auto.tick("publish_sensor")
     assert "reload the code location" in auto.said
     synced.configure(allow=["group:hr"])
-    assert auto.asked() == [("ingest", "docs")]
+    assert auto.asked() == [("ingest", "docs"), ("release", "main")]
 
 
 def test_the_night_is_a_full_ingest_then_a_full_release_then_compaction(synced):
