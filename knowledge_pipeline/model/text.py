@@ -24,7 +24,11 @@ def decode(data: bytes, declared: str | None = None) -> str:
     accepted = map(read.find_codec, [*encodings, read.detector.sniffed_encoding or "utf-8"])
     if read.unicode_markup and (read.contains_replacement_characters or read.original_encoding not in accepted):
         raise ValueError("not text in UTF-8, UTF-16, CP949 or Windows-1252")
-    return read.unicode_markup or ""
+    text = read.unicode_markup or ""
+    # "it’s" in Windows-1252 is "it뭩" in CP949. Such syllables are outside EUC-KR, and no Korean text has only those.
+    if read.original_encoding == "cp949" and all(len(c.encode("euc_kr", "ignore")) != 2 for c in set(text)):
+        raise ValueError("ambiguous: it fits both CP949 and Windows-1252")
+    return text
 
 
 def garbled_share(text: str) -> float:

@@ -86,3 +86,8 @@ def test_liquid_tags_go_and_the_words_in_and_between_them_stay():
 def test_html_in_markdown_keeps_its_tables_and_drops_deleted_text():
     page = "Up to <del>ten</del>10<sup>3</sup>\n\n<table>\n<tr><th>k<th>v\n<tr><td>1<td>2\n</table>"
     assert read(page) == [("paragraph", "Up to 10^3", (1, 1)), ("table", "k | v\n1 | 2", (3, 6))]
+
+
+def test_text_that_fits_two_encodings_is_refused_not_misread():
+    with pytest.raises(ParseError, match="ambiguous"):
+        parse_bytes("The team’s plan isn’t ready.".encode("cp1252"), "text")
