@@ -13,6 +13,8 @@ from knowledge_pipeline.model.errors import UsageError, suggest
 if TYPE_CHECKING:
     from knowledge_pipeline.search.hits import Hit
 
+_ROWS = 3  # of a table, besides its header
+
 
 def _filter(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Filters")
@@ -69,7 +71,7 @@ def search(
         print_json(results)
         return
     for number, hit in enumerate(results.hits, 1):
-        _show(number, hit)
+        _show(number, hit, query)
     if not results.hits:
         when = f"as of {as_of}" if as_of else f"in {results.generation}"
         say(f"Nothing found for {', '.join(principals or ['everyone'])} {when}.")
@@ -85,17 +87,29 @@ def _named_values(pairs: list[str]) -> dict[str, list[str]]:
     return values
 
 
-def _show(number: int, hit: "Hit") -> None:
+def excerpt(text: str, query: str, width: int) -> list[str]:
+    """The start of prose. Of a table, its header and the rows that hold most of the query's words."""
+    from knowledge_pipeline.engines.terms import query_terms
+
+    def wrapped(part: str, lines: int) -> list[str]:
+        return textwrap.wrap(" ".join(part.split()), width, max_lines=lines, placeholder=" ...")
+
+    rows = [line for line in text.split("\n") if " | " in line]
+    if len(rows) < 2 or 2 * sum(map(len, rows)) < len(text):
+        return wrapped(text, 3)
+    asked = query_terms(query).keys()
+    best = sorted(range(1, len(rows)), key=lambda at: -len(asked & query_terms(rows[at]).keys()))[:_ROWS]
+    shown = [line for at in (0, *sorted(best)) for line in wrapped(rows[at], 2)]
+    return [*shown, "..."] if len(rows) > 1 + _ROWS else shown
+
+
+def _show(number: int, hit: "Hit", query: str) -> None:
     width = max(20, min(shutil.get_terminal_size().columns, 110) - 3)
     width = width if hit.language != "ko" else width * 3 // 5
-
-    def wrapped(text: str) -> list[str]:
-        return textwrap.wrap(" ".join(text.split()), width, max_lines=3, placeholder=" ...")
-
     say(f"{number}. ", (hit.citation.label, "bold"), (f"  {hit.score:.2f}", "dim"))
     say("   ", (" > ".join(hit.heading_path) or hit.title, "cyan"))
     for passage in (*hit.before, None, *hit.after):
-        for line in wrapped((passage or hit).text):
+        for line in excerpt((passage or hit).text, query, width):
             say("   ", (f"| {line}", "dim") if passage else line)
     if hit.copies:
         names = [copy.path if copy.source == hit.source else f"{copy.path} ({copy.source})" for copy in hit.copies]

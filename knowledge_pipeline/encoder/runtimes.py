@@ -14,6 +14,7 @@ from knowledge_pipeline.model.rows import Vectors
 
 # OpenVINO and oneDNN each keep kernels for every input length, about 2.5 MB a length, unless they are told a limit.
 _CACHED_KERNELS = "128"
+_CORES_A_QUERY = 4
 # A faster way of running a model is used only if it agrees this well with float32 on these texts.
 MIN_MEAN_COSINE = 0.999
 SAMPLES = [
@@ -56,20 +57,47 @@ def import_openvino() -> Any:
     return openvino
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _compiled(folder: Path, *, float32: bool, streams: int, threads: int) -> Any:
+    """Every split of the cores loads the same cached file."""
+    options = {
+        "PERFORMANCE_HINT": "THROUGHPUT",
+        "NUM_STREAMS": str(streams),
+        "INFERENCE_NUM_THREADS": str(threads),
+        "ENABLE_CPU_PINNING": "NO",
+        "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_KERNELS,
+        "CACHE_DIR": str(folder / "compiled"),
+        **({"INFERENCE_PRECISION_HINT": "f32"} if float32 else {}),
+    }
+    return import_openvino().Core().compile_model(str(folder / GRAPH), "CPU", options)
+
+
+class QueryRuntime:
+    """One text on several cores. A short text takes as long as reading the weights, and the cores share that."""
+
+    def __init__(self, folder: Path, *, float32: bool) -> None:
+        threads = min(_cores(), _CORES_A_QUERY)
+        self._request = _compiled(folder, float32=float32, streams=1, threads=threads).create_infer_request()
+        self._busy = threading.Lock()
+
+    def run_if_idle(self, token_ids: Sequence[int]) -> "Vectors | None":
+        if not self._busy.acquire(blocking=False):
+            return None
+        try:
+            return np.array(self._request.infer([np.array([token_ids], np.int64)])[0], np.float32)
+        finally:
+            self._busy.release()
+
+
 class OpenVinoRuntime:
     """One unpadded text a request and one stream a core, which beats padded batches on a CPU."""
 
     def __init__(self, folder: Path, dimensions: int, *, float32: bool) -> None:
-        openvino = import_openvino()
-        options = {
-            "PERFORMANCE_HINT": "THROUGHPUT",
-            "NUM_STREAMS": str(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()),
-            "ENABLE_CPU_PINNING": "NO",
-            "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_KERNELS,
-            "CACHE_DIR": str(folder / "compiled"),
-            **({"INFERENCE_PRECISION_HINT": "f32"} if float32 else {}),
-        }
-        self._queue = openvino.AsyncInferQueue(openvino.Core().compile_model(str(folder / GRAPH), "CPU", options))
+        model = _compiled(folder, float32=float32, streams=_cores(), threads=_cores())
+        self._queue = import_openvino().AsyncInferQueue(model)
         self._queue.set_callback(_keep_result)
         self._dimensions = dimensions
         self._busy = threading.Lock()

@@ -50,8 +50,8 @@ class Counting:
         prompt = self.card.document_prompt
         return [len(tokens) for tokens in self.tokenizer().encode_batch_fast([prompt + text for text in texts])]
 
-    def token_ids(self, texts: Sequence[str], prompt: str) -> list[list[int]]:
+    def token_ids(self, texts: Sequence[str], prompt: str, most: int | None = None) -> list[list[int]]:
         """Only a query can be too long. It is cut, and keeps its closing special token."""
-        limit = self.card.max_tokens
+        limit = min(self.card.max_tokens, most or self.card.max_tokens)
         listed = (tokens.ids for tokens in self.tokenizer().encode_batch_fast([prompt + text for text in texts]))
         return [ids if len(ids) <= limit else ids[: limit - 1] + ids[-1:] for ids in listed]

@@ -6,10 +6,11 @@ from typing import NamedTuple, get_args
 from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.encoder.reranker import reranker_named
 from knowledge_pipeline.engines.base import Index, Scored
-from knowledge_pipeline.model.errors import UsageError, suggest
+from knowledge_pipeline.model.errors import suggest
 from knowledge_pipeline.model.rows import Filter, Row, Terms
 from knowledge_pipeline.model.text import normalize
 from knowledge_pipeline.search.copies import MAX_LOOKUP, fold, with_copies
+from knowledge_pipeline.search.filters import BadSearch
 from knowledge_pipeline.search.fusion import ordered
 from knowledge_pipeline.search.hits import Hit
 from knowledge_pipeline.search.ranking import Mode, candidates, share_of, spread
@@ -32,13 +33,13 @@ class Request(NamedTuple):
     def checked(cls, query: str, k: int, mode: Mode, neighbours: int, rerank: bool | None) -> "Request":
         query = normalize(query).strip()
         if mode not in get_args(Mode):
-            raise UsageError(f"Unknown mode {mode!r}. {suggest(str(mode), get_args(Mode))}")
+            raise BadSearch(f"Unknown mode {mode!r}. {suggest(str(mode), get_args(Mode))}")
         if not 1 <= k <= MAX_HITS:
-            raise UsageError(f"k must be between 1 and {MAX_HITS}.")
+            raise BadSearch(f"k must be between 1 and {MAX_HITS}.")
         if not 0 <= neighbours <= MAX_NEIGHBOURS:
-            raise UsageError(f"neighbours must be between 0 and {MAX_NEIGHBOURS}.")
+            raise BadSearch(f"neighbours must be between 0 and {MAX_NEIGHBOURS}.")
         if not 0 < len(query) <= MAX_QUERY_CHARACTERS:
-            raise UsageError(f"A query needs between 1 and {MAX_QUERY_CHARACTERS:,} characters.")
+            raise BadSearch(f"A query needs between 1 and {MAX_QUERY_CHARACTERS:,} characters.")
         return cls(query, k, mode, neighbours, rerank)
 
 
@@ -54,7 +55,7 @@ class Answerer:
         """Every row that it reads passes `filter`."""
         options, query, k = self._options, request.query, request.k
         if request.rerank and not options.reranker:
-            raise UsageError("There is no reranker. Name one as `reranker` in the collection's search settings.")
+            raise BadSearch("There is no reranker. Name one as `reranker` in the collection's search settings.")
         reranker = None if request.rerank is False else options.reranker
         wordings = self._synonyms.current().wordings(query) if self._synonyms else [query]
         share, wanted = share_of(k, options.per_document), max(k, options.rerank_depth) if reranker else k

@@ -17,6 +17,10 @@ MAX_VALUES = 10_000  # of one filter
 MAX_CLAUSES = 100  # each tag and each field is a clause, and OpenSearch limits the clauses of a query
 
 
+class BadSearch(UsageError):
+    """The search itself is wrong. Unlike a fault of the configuration, this may be told to whoever asked."""
+
+
 def listed(values: Iterable[str]) -> list[str]:
     """A lone string is one value, not its letters."""
     return [normalize(value) for value in ([values] if isinstance(values, str) else values)]
@@ -47,7 +51,7 @@ def of_fields(fields: FieldValues) -> Filter:
         values = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str | Mapping) else [wanted]
         scalars = [value for value in values if isinstance(value, Scalar)]
         if len(scalars) < len(values):
-            raise UsageError(f"The field {name!r} takes text, a number, true or false, or a list of those.")
+            raise BadSearch(f"The field {name!r} takes text, a number, true or false, or a list of those.")
         clauses.append(_terms("fields", [normalize(field_term(name, value)) for value in scalars]))
     return Filter(must=tuple(_few("fields", clauses)))
 
@@ -57,7 +61,7 @@ def of_dates(after: When | None, before: When | None, timezone: str) -> Filter:
         return Filter()
     start, end = (None if when is None else moment(when, timezone) for when in (after, before))
     if start and end and start >= end:
-        raise UsageError("No time is both after and before those. The start is included and the end is not.")
+        raise BadSearch("No time is both after and before those. The start is included and the end is not.")
     return Filter(must=(Period("modified_at", start, end),))
 
 
@@ -65,16 +69,16 @@ def moment(when: When, timezone: str) -> datetime:
     try:
         return parse_time(when.isoformat() if isinstance(when, date) else str(when), timezone)
     except ValueError as error:
-        raise UsageError(f"{error}.") from None
+        raise BadSearch(f"{error}.") from None
 
 
 def _terms(field: str, values: list[str]) -> Terms:
     if len(values) > MAX_VALUES:
-        raise UsageError(f"A filter takes at most {MAX_VALUES:,} values.")
+        raise BadSearch(f"A filter takes at most {MAX_VALUES:,} values.")
     return Terms(field, frozenset(values))
 
 
 def _few(what: str, clauses: list[Terms]) -> list[Terms]:
     if len(clauses) > MAX_CLAUSES:
-        raise UsageError(f"A search takes at most {MAX_CLAUSES} {what}.")
+        raise BadSearch(f"A search takes at most {MAX_CLAUSES} {what}.")
     return clauses

@@ -15,7 +15,8 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from knowledge_pipeline.model.errors import NotFound, PipelineError, UsageError
+from knowledge_pipeline.model.errors import NotFound, PipelineError
+from knowledge_pipeline.search.filters import BadSearch
 from knowledge_pipeline.server import operating, reading
 from knowledge_pipeline.server.callers import Refused
 from knowledge_pipeline.server.edge import Edge
@@ -72,7 +73,7 @@ async def _explain(request: Request, error: Exception) -> Response:
             return problem(error.status, str(error))
         case NotFound():
             return problem(404, str(error))
-        case UsageError():
+        case BadSearch():
             return problem(400, str(error))
         case RequestValidationError():
             return problem(400, " ".join(f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors()))
@@ -85,4 +86,6 @@ async def _explain(request: Request, error: Exception) -> Response:
             log.error("%s", error)
             operator = getattr(getattr(request.state, "caller", None), "operator", False)
             return problem(503, str(error) if operator else "The collection cannot answer now. The log says why.")
-    return problem(500, "The server failed. Its log says why.")
+    response = problem(500, "The server failed. Its log says why.")
+    response.headers["connection"] = "close"  # uvicorn does close it, and the next request on it would be lost
+    return response

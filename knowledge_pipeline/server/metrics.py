@@ -31,6 +31,7 @@ _GAUGES = {
     "lag_seconds": "From a change at the source to its release, by stage, in the newest judged release.",
     "retrieval_score": "What the retrieval gate measured.",
 }
+_SIZES = ("documents", "chunks", "source_objects")  # they tell how much there is that a caller cannot find
 
 
 class Traffic:
@@ -56,12 +57,13 @@ class _Gauges:
         return self._families.values()
 
 
-def exposition(traffic: Traffic, collections: dict[str, tuple[bool, Overview | None]]) -> bytes:
+def exposition(traffic: Traffic, collections: dict[str, tuple[bool, Overview | None]], *, sizes: bool) -> bytes:
     """For each collection: whether it answers, and its state if that could be read."""
     samples = (
         (name, {"collection": collection, **labels}, value)
         for collection, (answers, overview) in collections.items()
         for name, labels, value in [("up", {}, answers and overview is not None), *_samples(overview)]
+        if sizes or name not in _SIZES
     )
     return generate_latest(traffic.registry) + generate_latest(_Gauges(samples))
 

@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from knowledge_pipeline.model.errors import NotFound
+from knowledge_pipeline.model.errors import NotFound, UsageError
 from knowledge_pipeline.model.metadata import read_json
 from knowledge_pipeline.operations.generations import Listed, list_generations
 from knowledge_pipeline.server.callers import Caller, Refused
@@ -64,7 +64,8 @@ def metrics(service: Shared, caller: Identified) -> Response:
     if not caller.metrics:
         raise Refused(403, "This needs a key with `metrics = true`, or an operator's key or token.")
     states = {name: (service.answers[name](), _state(service, name)) for name in caller.collections(service.settings)}
-    return Response(exposition(service.traffic, states), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    text = exposition(service.traffic, states, sizes=service.settings.server.authenticates)
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _state(service: Service, collection: str) -> Overview | None:
@@ -125,5 +126,8 @@ def _accept(service: Service, caller: Caller, source: str, body: bytes) -> Accep
     except ValueError as error:
         raise Refused(400, f"The request cannot be read: {error}.") from None
     batch = given if isinstance(given, list) else [given]
-    submit(service.store, source, batch)
+    try:
+        submit(service.store, source, batch)
+    except UsageError as error:
+        raise Refused(400, str(error)) from None
     return Accepted(len(batch))

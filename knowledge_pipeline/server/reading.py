@@ -9,11 +9,12 @@ from msgspec.structs import asdict
 
 from knowledge_pipeline.model.access import held_by
 from knowledge_pipeline.model.clock import utc_now
-from knowledge_pipeline.model.errors import NotFound, UsageError
+from knowledge_pipeline.model.errors import NotFound
 from knowledge_pipeline.model.metadata import Fields
 from knowledge_pipeline.operations.diff import VersionDiff, diff_entries
 from knowledge_pipeline.search.citations import NO_CITATION, Passage
 from knowledge_pipeline.search.documents import Document, DocumentHistory
+from knowledge_pipeline.search.filters import BadSearch
 from knowledge_pipeline.search.hits import Results
 from knowledge_pipeline.search.lines import Line, cited_lines
 from knowledge_pipeline.search.ranking import Mode
@@ -57,8 +58,9 @@ class OpenedCitation(Struct, frozen=True):
 async def search(request: Request, reader: Reading, service: Shared) -> Response:
     """The best passages among those that the caller may read, all from one generation."""
     asked = decoded(await read_body(request, service.settings.server.max_request_bytes), Search)
-    if not 1 <= asked.k <= (most := service.settings.server.max_hits):
-        raise UsageError(f"k must be between 1 and {most}.")
+    most = service.settings.server.max_hits
+    if not 1 <= asked.k <= most:
+        raise BadSearch(f"k must be between 1 and {most}.")
     work = partial(reader.base.search, principals=reader.principals, **asdict(asked))
     return answer(await service.in_turn(request, work))
 

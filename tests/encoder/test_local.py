@@ -4,11 +4,13 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from knowledge_pipeline.encoder.cache import RECORD, cached_export, ensure_export, export_folder
+from knowledge_pipeline.encoder.local import LocalEncoder
 from knowledge_pipeline.encoder.select import configured_encoder
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.settings import DEFAULT_MODEL
@@ -29,6 +31,18 @@ def test_the_default_model_agrees_with_float32(encoder):
     assert export.runtime == "openvino"
     wanted = reference(export.snapshot).encode(TEXTS)
     assert (encoder.encode_documents(TEXTS) * wanted).sum(axis=1).mean() >= 0.999
+
+
+def test_a_query_gets_one_vector_whether_alone_beside_others_or_in_a_batch(encoder):
+    fresh = LocalEncoder(export_folder(DEFAULT_MODEL, None), ensure_export(DEFAULT_MODEL, None))
+    with ThreadPoolExecutor(4) as pool:
+        alone = np.concatenate(list(pool.map(lambda text: fresh.encode_queries([text]), TEXTS * 2)))
+    assert (alone * encoder.encode_queries(TEXTS * 2)).sum(axis=1).min() >= 0.9999
+
+
+def test_only_the_start_of_a_very_long_query_is_read(encoder):
+    valve, pump = encoder.encode_queries(["seal " * 520 + end * 80 for end in ("valve ", "pump ")])
+    assert np.array_equal(valve, pump)
 
 
 def test_another_model_brings_its_own_pooling_prompts_and_limit(synced):

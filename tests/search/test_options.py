@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from knowledge_pipeline.cli.search import excerpt
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import UsageError
 from tests.project import ALARMS, HR_RULE, Project
@@ -108,6 +109,12 @@ def test_the_past_takes_filters_and_neighbours_from_its_own_revision(project):
         (hit,) = project.search("isolation", as_of=as_of, neighbours=1)
         assert [passage.text for passage in hit.after] == [f"Top up the {word} reservoir."]
     assert project.search("isolation", as_of=then, tags=["other"]) == []
+
+
+def test_the_command_shows_a_table_by_its_rows_and_among_them_the_one_asked_for():
+    rows = ["Code | Action", *(f"E20{number} | Step {number}" for number in range(9))]
+    assert excerpt("\n".join(rows), "e207", 80) == [*rows[:3], rows[8], "..."]
+    assert excerpt("Run a | b\nand wait.", "wait", 80) == ["Run a | b and wait."]
 
 
 def test_the_command_takes_the_options(site):

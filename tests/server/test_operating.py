@@ -120,12 +120,17 @@ def test_a_search_whose_caller_left_while_it_waited_is_not_run(project, monkeypa
 
 
 def test_only_an_operator_learns_what_is_broken(synced):
-    synced.configure(more=f'[server]\nallowed_hosts = ["127.0.0.1", "kp.example.com"]\n{KEYS}')
+    search = '[collections.main.search]\nsynonyms = "synonyms.txt"\n'
+    synced.configure(more=f'{search}[server]\nallowed_hosts = ["127.0.0.1", "kp.example.com"]\n{KEYS}')
+    (synced.root / "synonyms.txt").touch()
     with serving(synced) as site:
         path = f"{MAIN}/citations/{site.hits('receipts', 'staff')[0]['citation']['id']}"
         shutil.rmtree(synced.root / ".knowledge/blobs")
         assert said(site.get(path, "staff")) == (503, {"detail": "The collection cannot answer now. The log says why."})
         assert ".knowledge/blobs" in site.get(path, "ops").text
+        (synced.root / "synonyms.txt").write_text("merger =>")
+        assert said(site.search("receipts", "staff")) == said(site.get(path, "staff"))
+        assert "synonyms.txt" in site.search("receipts", "ops").text
         hosts = ("KP.example.com:443", "other.example.com")
         assert [site.get("/v1/me", "staff", headers={"Host": host}).status_code for host in hosts] == [200, 421]
 
@@ -172,6 +177,9 @@ def test_the_command_without_authentication_serves_this_machine_what_everyone_ma
             assert site.search("zirconium", None, {"as": "group:hr"}).status_code == 403
             assert site.get(f"{MAIN}/status").status_code == 403
             assert site.request("POST", "/v1/sources/docs/events", json=EVENT).status_code == 403
+            measured = site.get("/metrics").text
+            assert metric(measured, "kp_backlog") == 0
+            assert "kp_documents{" not in measured
             for host in ("localhost", f"localhost:{port}", f"[::1]:{port}"):
                 assert site.get("/", headers={"Host": host}).status_code == 200
             for host in ("example.com", "localhost.example.com", "127.0.0.1.example.com:80", "a@localhost"):

@@ -54,6 +54,7 @@ def test_neighbours_come_on_request(site):
         (b'{"query": "x", "tenant": "rival"}', "tenant"),
         (b'{"query": " "}', "query"),
         (b'{"query": "x", "k": 101}', "100"),
+        (b'{"query": "x", "k": 0}', "100"),
         (b'{"query": "x", "mode": "fuzzy"}', "mode"),
         (b'{"query": "x", "modified_after": "soon"}', "not a date"),
         (b'{"query": "\\ud800"}', "JSON"),
