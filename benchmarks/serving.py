@@ -44,6 +44,7 @@ class Client:
         self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
 
     async def request(self, line: str, body: bytes = b"") -> bytes:
+        self._idle = [pair for pair in self._idle if not pair[0].at_eof()]  # the server closes idle ones
         reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self._port)
         headers = f"Host: localhost\r\nAuthorization: Bearer {self._key}\r\nContent-Length: {len(body)}"
         try:

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from knowledge_pipeline.defs import metadata
 from knowledge_pipeline.defs.graph import NODES, SERVING, tables_of
 from knowledge_pipeline.defs.resources import AFTER_TAG, PARTITION_TAG, Pipeline
-from knowledge_pipeline.defs.warm_up import warm_up_gates, warm_up_model
+from knowledge_pipeline.defs.warm_up import warm_up_model
+from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.operations.plan import can_publish
 from knowledge_pipeline.operations.publish import publish, upkeep
 from knowledge_pipeline.stages.capture import NAME, capture
@@ -107,7 +108,7 @@ def _table(pipeline: Pipeline, table: Table[Any], options: dict[str, Any]) -> dg
 
 def _prepare_release(pipeline: Pipeline, context: dg.AssetExecutionContext) -> None:
     """Loads what the gates need, and meanwhile waits for the ingest that it was asked for with, unless that is long."""
-    warm_up_gates()
+    expectations.warm_up()
     warm_up_model(pipeline.lent or Run(pipeline.store()))
 
     def ingesting(source: str) -> bool:

@@ -7,7 +7,7 @@ import msgspec
 
 from knowledge_pipeline.defs.metadata import as_table
 from knowledge_pipeline.defs.resources import Pipeline
-from knowledge_pipeline.defs.warm_up import warm_up_gates
+from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.gates.inspection import Inspection
 from knowledge_pipeline.gates.judge import CHECKS, judge, unjudged
 from knowledge_pipeline.model.releases import Verdict
@@ -44,7 +44,7 @@ def gate_checks(pipeline: Pipeline, generations: dg.AssetsDefinition) -> dg.Asse
         collection, selected = context.partition_key, {key.name for key in context.selected_asset_check_keys}
         with pipeline.step(context) as run:
             if waiting := candidate(run, collection):
-                warm_up_gates()  # the checks may be run alone
+                expectations.warm_up()  # the checks may be run alone
                 seen = Inspection(run, collection, waiting)
                 # Structure goes last, so that its slow import overlaps the others.
                 for gate in sorted(selected & set(unjudged(run, collection, waiting)), key="structure".__eq__):

@@ -1,12 +1,9 @@
-"""Loads the model and Great Expectations while the stages that do not need them run."""
+"""Loads the model while the stages that do not need it run."""
 
 import threading
 from contextlib import suppress
-from multiprocessing import active_children
-from multiprocessing.util import Finalize
 
 from knowledge_pipeline.encoder.select import known_card
-from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.workers.run import Run
 
 
@@ -17,11 +14,3 @@ def warm_up_model(run: Run) -> None:
 
     if known_card(run.settings):
         threading.Thread(target=load).start()
-
-
-def warm_up_gates() -> None:
-    """Dagster starts a run with `multiprocessing`, and such a process would wait for this idle worker for ever."""
-    before = active_children()
-    expectations.warm_up()
-    for worker in set(active_children()).difference(before):
-        Finalize(None, worker.kill, exitpriority=0)

@@ -15,6 +15,7 @@ from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 
 EXPORT_REVISION = 1  # raise it when `encoder.export` writes something else
+TRACE = "trace"  # a folder that the first step of an export leaves for the second
 RECORD, TOKENIZER, GRAPH, _WEIGHTS = "export.json", "tokenizer.json", "model.xml", "model.bin"
 
 
@@ -56,22 +57,19 @@ def ensure_export(model: str, revision: str | None) -> Export:
     with FileLock(f"{folder}.lock"):
         if not cached_export(folder):
             shutil.rmtree(folder, ignore_errors=True)
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "knowledge_pipeline.encoder.export",
-                model,
-                revision or "",
-                str(folder),
-            ]
-            done = subprocess.run(command, capture_output=True, text=True, check=False)
-            if done.returncode:
-                cause = done.stdout.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-                raise PipelineError(
-                    f"The model {model} cannot be loaded: {cause.rstrip('.')}. Check `model` in [encoder] and the "
-                    "connection to the model hub, or set `model` to a local folder."
-                )
+            _step(model, "export", model, revision or "", str(folder))
+            _step(model, "convert", str(folder))
     export = cached_export(folder)
     assert export
     return export
+
+
+def _step(model: str, module: str, *arguments: str) -> None:
+    command = [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        cause = (done.stdout.strip() or done.stderr.strip()).rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise PipelineError(
+            f"The model {model} cannot be loaded: {cause.rstrip('.')}. Check `model` in [encoder] and the "
+            "connection to the model hub, or set `model` to a local folder."
+        )

@@ -1,11 +1,10 @@
-"""Turns a sentence-transformers model into an OpenVINO one, and checks it against the original.
+"""The first step of an export: describes a sentence-transformers model, and traces it for `encoder.convert`.
 
 Run as a module, so that torch never enters the process that syncs or searches.
 """
 
 import hashlib
 import sys
-import tempfile
 import traceback
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,9 @@ import msgspec
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download
-from msgspec.structs import replace
 
-from knowledge_pipeline.encoder.cache import GRAPH, RECORD, TOKENIZER, Export
-from knowledge_pipeline.encoder.local import LocalEncoder
-from knowledge_pipeline.encoder.runtimes import MIN_MEAN_COSINE, SAMPLES, import_openvino, load_reference
+from knowledge_pipeline.encoder.cache import RECORD, TOKENIZER, TRACE, Export
+from knowledge_pipeline.encoder.runtimes import SAMPLES, load_reference
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.releases import ModelCard
 
@@ -48,7 +45,7 @@ def _files_digest(snapshot: Path) -> str:
     return ids.digest(digests)
 
 
-def _write_graph(reference: Any, folder: Path) -> None:
+def _write_onnx(reference: Any, onnx: str) -> None:
     """One unpadded text a request, so the graph needs no batch and no padding mask."""
 
     class Whole(torch.nn.Module):  # type: ignore[misc]
@@ -61,24 +58,11 @@ def _write_graph(reference: Any, folder: Path) -> None:
                 "sentence_embedding"
             ]
 
-    openvino = import_openvino()
     example = torch.arange(5, 37).unsqueeze(0)
-    with tempfile.TemporaryDirectory() as scratch:
-        onnx = f"{scratch}/model.onnx"
-        torch.onnx.export(Whole().eval(), (example,), onnx, dynamo=True, dynamic_shapes=({1: torch.export.Dim.AUTO},))
-        openvino.save_model(openvino.Core().read_model(onnx), folder / GRAPH, compress_to_fp16=False)
+    torch.onnx.export(Whole().eval(), (example,), onnx, dynamo=True, dynamic_shapes=({1: torch.export.Dim.AUTO},))
 
 
-def _agreement(reference: Any, folder: Path, export: Export) -> float:
-    encoder = LocalEncoder(folder, export)
-    documents = encoder.encode_documents(SAMPLES) * reference.encode_document(SAMPLES, normalize_embeddings=True)
-    queries = encoder.encode_queries(SAMPLES) * reference.encode_query(SAMPLES, normalize_embeddings=True)
-    return float(np.concatenate([documents, queries]).sum(axis=1).mean())
-
-
-def export_model(model: str, revision: str | None, folder: Path) -> None:
-    snapshot = _snapshot(model, revision)
-    reference = load_reference(str(snapshot), "cpu", "float32")
+def _card(model: str, snapshot: Path, reference: Any, folder: Path) -> ModelCard:
     folder.mkdir(parents=True)
     tokenizer = getattr(reference.tokenizer, "backend_tokenizer", reference.tokenizer)
     tokenizer.no_padding()
@@ -86,7 +70,7 @@ def export_model(model: str, revision: str | None, folder: Path) -> None:
     tokenizer.save(str(folder / TOKENIZER), pretty=False)
     prompts = reference.prompts
     default = prompts.get(reference.default_prompt_name) or ""
-    card = ModelCard(
+    return ModelCard(
         name=model,
         commit=None if Path(model).is_absolute() else snapshot.name,
         revision=_files_digest(snapshot),
@@ -96,17 +80,21 @@ def export_model(model: str, revision: str | None, folder: Path) -> None:
         query_prompt=prompts.get("query") or default,
         document_prompt=prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or default,
     )
-    export = Export(card, str(snapshot), "reference", 1.0)
+
+
+def export_model(model: str, revision: str | None, folder: Path) -> None:
+    snapshot = _snapshot(model, revision)
+    reference = load_reference(str(snapshot), "cpu", "float32")
+    export = Export(_card(model, snapshot, reference, folder), str(snapshot), "reference", 1.0)
+    (trace := folder / TRACE).mkdir()
+    (trace / RECORD).write_bytes(msgspec.json.encode(export))
+    np.save(
+        trace / "samples.npy", np.concatenate([reference.encode_document(SAMPLES), reference.encode_query(SAMPLES)])
+    )
     try:
-        _write_graph(reference, folder)
-        for runtime in ("openvino", "openvino-float32"):
-            cosine = _agreement(reference, folder, replace(export, runtime=runtime))
-            if cosine >= MIN_MEAN_COSINE:
-                export = replace(export, runtime=runtime, cosine=cosine)
-                break
-    except Exception:  # an architecture that does not export still works, through sentence-transformers
+        _write_onnx(reference, str(trace / "model.onnx"))
+    except Exception:  # with nothing to convert, it runs through sentence-transformers
         (folder / "export-failure.txt").write_text(traceback.format_exc())
-    (folder / RECORD).write_bytes(msgspec.json.encode(export))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from knowledge_pipeline.model.rows import Vectors
 from knowledge_pipeline.settings.encoder import EncoderSettings
 
 _REQUESTS_AT_ONCE = 4
+_SPECIAL_TOKENS = 4
 _BUSY = (408, 429, 500, 502, 503, 504)
 
 
@@ -66,10 +67,16 @@ class RemoteEncoder(Counting):
         return self._encode([self.card.document_prompt + text for text in texts], self._patient)
 
     def encode_queries(self, texts: Sequence[str]) -> Vectors:
-        return self._encode([self.card.query_prompt + text for text in texts], self._hurried)
+        return self._encode([self._fitted(self.card.query_prompt + text) for text in texts], self._hurried)
 
     def warm_up(self) -> None:
         self.tokenizer()
+
+    def _fitted(self, query: str) -> str:
+        """An endpoint may refuse what is too long. A short query is known to fit without loading the tokenizer."""
+        room = self.card.max_tokens - _SPECIAL_TOKENS
+        offsets = self.tokenizer().encode(query, add_special_tokens=False).offsets if len(query.encode()) > room else []
+        return query[: offsets[room][0]] if len(offsets) > room else query
 
     def _encode(self, inputs: list[str], session: requests.Session) -> Vectors:
         batches = [inputs[start : start + self._inputs] for start in range(0, len(inputs), self._inputs)]

@@ -3,6 +3,8 @@
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
+from multiprocessing import active_children
+from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
 
 from knowledge_pipeline.model.errors import PipelineError
@@ -19,7 +21,7 @@ class Unmet(NamedTuple):
 
 
 def warm_up() -> None:
-    _process().submit(_import)
+    _process()
 
 
 def validate(columns: Columns, suite: list[Expectation]) -> list[Unmet]:
@@ -32,7 +34,12 @@ def validate(columns: Columns, suite: list[Expectation]) -> list[Unmet]:
 
 @cache
 def _process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, SPAWN, initializer=follow_parent)
+    before, pool = active_children(), ProcessPoolExecutor(1, SPAWN, initializer=follow_parent)
+    pool.submit(_import)
+    # Dagster starts a run with `multiprocessing`, and such a process would wait for this idle worker for ever.
+    for worker in set(active_children()).difference(before):
+        Finalize(None, worker.kill, exitpriority=0)
+    return pool
 
 
 def _import() -> None:

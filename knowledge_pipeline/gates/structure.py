@@ -25,25 +25,41 @@ def structure(seen: Inspection) -> Judgement:
     misread = seen.misread("vector")
     faults, checked = [*misread, *_lost_text(seen, entries)], 0
     doubts: list[Offender] = []
+    accepted: list[Offender] = []
     for group in by_size(entries):
         canonical = seen.content.canonical(group)
         doubts += (Offender(e.path, doubt) for e in group for doubt in doubts_about(canonical[e.version.parse_key]))
         rows = list(_rows(seen, group, canonical))
         checked += len(rows)
+        serving = _already_serving(seen, group)
         if rows:  # expectations pass on an empty frame, so there is nothing to learn from one
             columns: Columns = {name: [row[name] for row in rows] for name in rows[0]}
             for unmet in validate(columns, [expectation for _, expectation in suite]):
                 problem = suite[unmet.expectation][0]
-                faults += [Offender(columns["path"][at], problem) for at in unmet.rows]
+                for at in unmet.rows:
+                    found = Offender(columns["path"][at], problem)
+                    (accepted if (columns["source"][at], found.subject) in serving else faults).append(found)
                 faults += [] if unmet.rows else [Offender("the chunks as a whole", f"{problem}: {unmet.detail}")]
     metrics = {"chunks_checked": checked, **seen.fault_metrics(len(misread))}
     if faults:
         advice = "Fix or exclude the documents, or accept them with `kp approve --reason ...`."
         return Judgement("failed", "some chunks are malformed", advice, faults, metrics)
+    if accepted:
+        advice = "Fix or exclude the documents."
+        return Judgement("warned", "some chunks that already serve are malformed", advice, accepted + doubts, metrics)
     if doubts:
         advice = "Compare them with their originals. A better scan, or a copy without a password, is read in full."
         return Judgement("warned", "some documents may be read in part or out of order", advice, doubts, metrics)
-    return Judgement("passed", f"{checked} new chunks meet {len(suite)} expectations", metrics=metrics)
+    return Judgement("passed", f"{checked} chunks meet {len(suite)} expectations", metrics=metrics)
+
+
+def _already_serving(seen: Inspection, entries: list[Entry]) -> set[tuple[str, str]]:
+    """By source and path. Blocking would not take their chunks out, and an override would last only until a rebuild."""
+    if not seen.active or seen.active.manifest.contracts.embedded != seen.generation.manifest.contracts.embedded:
+        return set()
+    before = seen.generations.entries(seen.active, [entry.document_id for entry in entries])
+    served = {entry.version.representation_id for entry in before.values()}
+    return {(entry.source, entry.path) for entry in entries if entry.version.representation_id in served}
 
 
 def _built_in(max_tokens: int) -> list[tuple[str, Expectation]]:

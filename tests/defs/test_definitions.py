@@ -12,8 +12,8 @@ from dagster_aws.s3 import S3Resource
 from knowledge_pipeline.definitions import build_definitions
 from knowledge_pipeline.defs.graph import NODES, tables_of
 from knowledge_pipeline.defs.home import dagster_home
-from knowledge_pipeline.defs.warm_up import warm_up_gates
 from knowledge_pipeline.engines.embedded.engine import EmbeddedEngine
+from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.model import formats
 from knowledge_pipeline.model.releases import GATES
 from knowledge_pipeline.workers.pool import SPAWN
@@ -57,7 +57,7 @@ def test_a_local_sync_imports_no_aws_library():
 
 
 def test_the_process_of_a_release_run_ends_although_it_started_the_gates_worker():
-    process = SPAWN.Process(target=warm_up_gates)
+    process = SPAWN.Process(target=expectations.warm_up)
     process.start()
     process.join(120)
     process.kill()

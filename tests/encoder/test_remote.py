@@ -19,6 +19,7 @@ def endpoint(encoder, monkeypatch):
             inputs = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
             status = server.statuses.pop(0) if server.statuses else 200
             status = status if self.headers["Authorization"] == f"Bearer {KEY}" else 401
+            status = 413 if max(encoder.input_tokens(inputs)) > 512 else status
             server.requests.append((status, len(inputs)))
             # Reversed and scaled, so that neither the local model's vectors nor their order would pass for these.
             rows = (encoder.encode_documents(inputs)[:, ::-1] * 3).tolist()
@@ -57,6 +58,7 @@ def test_queries_follow_the_generations_model_through_a_change_and_a_rollback(sy
     assert sorted(status for status, _ in endpoint.requests[:3]) == [200, 200, 429]
     assert max(inputs for _, inputs in endpoint.requests) == 2
     assert best() == ("travel.md", 1.0, 1)
+    assert reader.search("영수증 " * 2000, mode="vector").hits
     rollback(synced.run(), "main")
     assert best() == ("travel.md", 1.0, 0)
     assert not any(KEY.encode() in file.read_bytes() for file in synced.root.rglob("*") if file.is_file())

@@ -62,6 +62,11 @@ def test_completeness_blocks_a_wave_of_quarantines_until_approved(synced):
 def test_structure_blocks_garbled_text(synced):
     synced.write("scan.txt", "\ufffd\ufffd\ufffd r\ufffdport \ufffd\ufffd\ufffd\ufffd " * 5)
     assert_blocked_by(synced, "structure", "scan.txt")
+    synced.approve()
+    synced.sync()
+    synced.write("new.md", "An override outlasts a run that checks everything.")
+    outcome = synced.sync(full=True).collections["main"]
+    assert (outcome.published, outcome.gates["structure"]) == (True, "warned")
 
 
 def test_structure_runs_the_users_own_expectations(synced):
