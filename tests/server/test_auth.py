@@ -78,8 +78,9 @@ def test_a_foreign_collection_looks_like_an_unknown_one(site, issuer):
 def test_another_tenants_source_is_neither_searched_nor_suggested(site):
     assert site.paths("valve", "staff", sources=["docs"]) == {"manuals/alarms.md"}
     foreign, unknown = (site.search("molybdenum", "staff", sources=[name]) for name in ("theirs", "theirz"))
-    assert foreign.status_code == unknown.status_code == 400
-    assert foreign.text.replace("theirs", "theirz") == unknown.text
+    assert foreign.status_code == unknown.status_code == 200
+    assert foreign.json() == unknown.json()
+    assert foreign.json()["hits"] == []
 
 
 def test_only_an_operator_reads_as_another_and_it_is_logged(site, caplog):
