@@ -1,5 +1,8 @@
 """Runs Great Expectations in a process of its own, so that its slow import overlaps the earlier stages."""
 
+import atexit
+import gc
+import os
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
@@ -43,7 +46,14 @@ def _process() -> ProcessPoolExecutor:
 
 
 def _import() -> None:
-    _batches()
+    """A small sync waits for this worker twice, to load and to end, so it skips the collector's part in both."""
+    atexit.register(os._exit, 0)  # it holds nothing that needs closing
+    gc.disable()
+    try:
+        _batches()
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @cache
