@@ -7,7 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from knowledge_pipeline.model.decisions import Decision
-from knowledge_pipeline.model.force import Revocations, UnclearOrder, in_force, started_version
+from knowledge_pipeline.model.force import Revocations, Succession, UnclearOrder, in_force, is_waiting
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.releases import Cursor, Entry
 from knowledge_pipeline.store.catalog import Store
@@ -70,16 +70,11 @@ class Registry:
     def served(self, document_ids: Iterable[str] | None = None) -> tuple[dict[str, Entry], dict[str, str]]:
         """The entries in force, and for each document whose versions have no clear order, the files in question."""
         entries, unclear = {}, {}
-        waiting = {
-            row.source_object_id
-            for row in self.successors()
-            if row.at_source and not started_version(row, self.cursor.at)
-        }
-        superseded = {older for newer, older in self.supersessions if newer not in waiting}
+        waiting = {row.source_object_id for row in self.successors() if is_waiting(row, self.cursor.at)}
+        succession = Succession(self.supersessions, waiting)
         for document_id, rows in self.documents(document_ids).items():
             try:
-                standing = [row for row in rows if row.source_object_id not in superseded]
-                if entry := in_force(standing, self.revocations, self.cursor.at):
+                if entry := in_force(succession.standing(rows), self.revocations, self.cursor.at):
                     entries[document_id] = entry
             except UnclearOrder as files:
                 unclear[document_id] = str(files)

@@ -73,6 +73,17 @@ def decide(project, relation, *names, **options):
     return {path.removesuffix(".md") for path in project.served()}
 
 
+def test_superseding_covers_earlier_versions_and_chains_and_needs_a_successor_that_came(files):
+    assert decide(files, "supersedes", "SOP_Rev7", "SOP_Rev8") == {"a", "b", "c", "SOP_Rev7"}
+    decide(files, "supersedes", "SOP_Rev7", "SOP_Rev8", undo=True)
+    files.sidecar("a.md", status="draft")
+    assert decide(files, "supersedes", "a", "SOP_Rev8") == {"b", "c", "SOP_Rev8"}
+    files.remove("a.md")
+    files.identify()
+    assert "SOP_Rev8.md" in files.served()
+    assert decide(files, "supersedes", "b", "a") == {"b", "c"}
+
+
 def test_a_broken_sidecar_brings_no_earlier_text_back(files):
     decide(files, "supersedes", "b", "a")
     for name in ("b", "SOP_Rev8"):
