@@ -223,6 +223,17 @@ def test_a_renamed_source_is_a_new_one_that_costs_nothing_and_obeys_revokes(sync
     assert synced.paths("valve receipts") == {"manuals/alarms.md"}
 
 
+def test_a_source_that_is_taken_out_and_put_back_serves_again(project):
+    project.write("alarms.md", ALARMS)
+    (project.root / "more").mkdir()
+    (project.root / "more/travel.md").write_text(TRAVEL)
+    more = '[sources.more]\ncollection = "main"\nuri = "more"\nallow = ["everyone"]'
+    for table, wanted in ((more, {"travel.md"}), ("", set()), (more, {"travel.md"})):
+        project.configure(more=table)
+        project.sync()
+        assert project.paths("receipts") == wanted
+
+
 def test_a_change_of_collection_or_tenant_cannot_undo_a_revoke(synced):
     revoke(synced.run(), "main", "travel.md", None)
     synced.configure(collection='tenant = "acme"')

@@ -13,6 +13,7 @@ from knowledge_pipeline.stages.index.build import Draft, build_generation
 from knowledge_pipeline.store.content import Content
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import may_differ
+from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window
 
@@ -75,6 +76,7 @@ def _work(run: Run, collection: str, window: Window) -> Done:
         touched = may_differ(
             generations, active, Registry.newest(run.store, collection, run.now), active.manifest.content
         )
+        touched |= _of_unserved_sources(run, collection, active, registry)
     held = generations.entries(active, touched) if active else {}
     wanted: dict[str, Entry | None]
     served, unclear = registry.served(touched)
@@ -88,6 +90,14 @@ def _work(run: Run, collection: str, window: Window) -> Done:
         return Done(due_at=registry.next_turn())
     draft = Draft("content", active, updates, contracts, registry.cursor, registry.cursor, afresh=afresh)
     return Done(1, registry.next_turn(), build_generation(run, collection, draft).generation)
+
+
+def _of_unserved_sources(run: Run, collection: str, active: Generation, registry: Registry) -> set[str]:
+    """A source that left the settings and came back has no new rows, yet a restriction has taken its documents out."""
+    serving = run.generations(collection).held(active).select("source").unique().collect().to_series()
+    others = registry.cursor.sources.keys() - set(serving)
+    rows = registry.history().filter(among("source", others))
+    return set(rows.select("document_id").collect().to_series()) if others else set()
 
 
 def _same_quarantine(run: Run, collection: str, active: Generation, registry: Registry) -> bool:
