@@ -1,7 +1,7 @@
 """`kp sync`: plan, leave at once if nothing is pending, else run the jobs and publish."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from knowledge_pipeline.defs.openlineage import Lineage
 from knowledge_pipeline.defs.warm_up import warm_up_model
@@ -20,7 +20,9 @@ def sync(run: Run, collections: list[str], *, release: bool = True) -> Summary:
     """Without `release` it builds and judges, and leaves the pointer alone."""
     run.store.create()
     errors: list[str] = []
-    with run.store.objects.lock("sync"):  # a second sync would only repeat this one's work, so it waits
+    with ExitStack() as held:
+        with run.progress("Waiting for another sync", None):  # this one would only repeat its work
+            held.enter_context(run.store.objects.lock("sync"))
         tally, plan = Tally(run, collections), make_plan(run, collections)
         for source in plan.sources:
             heartbeat(run, source)
