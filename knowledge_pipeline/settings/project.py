@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Struct, field
-from msgspec.inspect import DictType, StructType, Type, VarTupleType, type_info
+from msgspec.inspect import DictType, StructType, Type, UnionType, VarTupleType, type_info
 
 from knowledge_pipeline.model.errors import UsageError, suggest
 from knowledge_pipeline.model.text import decode, normalize
@@ -20,6 +20,7 @@ from knowledge_pipeline.settings.collections import CollectionSettings
 from knowledge_pipeline.settings.encoder import ChunkSettings, EncoderSettings
 from knowledge_pipeline.settings.opensearch import OpenSearchSettings, check_address
 from knowledge_pipeline.settings.parsing import ParseSettings
+from knowledge_pipeline.settings.ray import RaySettings
 from knowledge_pipeline.settings.releases import AlertSettings, ReleaseSettings, RetentionSettings
 from knowledge_pipeline.settings.server import ServerSettings
 from knowledge_pipeline.settings.sources import Rule, SourceSettings
@@ -35,6 +36,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     encoder: EncoderSettings = EncoderSettings()
     chunking: ChunkSettings = ChunkSettings()
     parsing: ParseSettings = ParseSettings()
+    ray: RaySettings | None = None
     releases: ReleaseSettings = ReleaseSettings()
     retention: RetentionSettings = RetentionSettings()
     alerts: AlertSettings = AlertSettings()
@@ -100,7 +102,10 @@ def load_settings(path: str | os.PathLike[str] | None = None) -> Settings:
 
 def _check_keys(value: Any, kind: Type, where: str) -> None:
     """Names the table of a wrong key, which msgspec's own messages leave out."""
-    if isinstance(kind, StructType) and isinstance(value, dict):
+    if isinstance(kind, UnionType):
+        for member in kind.types:
+            _check_keys(value, member, where)
+    elif isinstance(kind, StructType) and isinstance(value, dict):
         known = {entry.encode_name: entry for entry in kind.fields if entry.encode_name}
         table = f"[{where.lstrip('.')}]" if where else "the top level"
         for key, item in value.items():

@@ -5,11 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from knowledge_pipeline.encoder.base import Encoder
+from knowledge_pipeline.encoder.select import encoder_for
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.records import Embedding
+from knowledge_pipeline.model.releases import ModelCard
+from knowledge_pipeline.model.rows import Vectors
+from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.registry import servable
 from knowledge_pipeline.store.table import among
+from knowledge_pipeline.workers.cluster import map_on_cluster
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
 
@@ -30,34 +36,48 @@ def _work(run: Run, source: str, window: Window) -> Done:
     known = stored.scan().filter(among("input_digest", digests)).select("input_digest").collect().to_series()
     missing = set(digests) - set(known)
 
-    def batches() -> Iterator[list[Embedding]]:
+    def batches() -> Iterator[pl.DataFrame]:
+        for group in by_size(entries):
+            chunks = content.scan_chunks(group).select(
+                "input_digest", "tokens", input=pl.col("prefix") + pl.col("text")
+            )
+            inputs = chunks.unique("input_digest").collect()
+            inputs = inputs.filter([digest in missing for digest in inputs["input_digest"]] or False)
+            missing.difference_update(inputs["input_digest"])
+            # Inputs of one length go together, which a runtime is fastest at; lengths are mixed for an even pace.
+            slices = list(inputs.sort("tokens", "input_digest").iter_slices(run.encoder().batch_size()))
+            yield from (slices[at] for at in np.random.default_rng(0).permutation(len(slices)))
+
+    def rows() -> Iterator[list[Embedding]]:
         with run.progress(f"Embedding {source}", len(missing)) as advance:
-            for group in by_size(entries) if missing else ():
-                chunks = content.scan_chunks(group).select(
-                    "input_digest", "tokens", input=pl.col("prefix") + pl.col("text")
-                )
-                inputs = chunks.unique("input_digest").collect()
-                inputs = inputs.filter([digest in missing for digest in inputs["input_digest"]] or False)
-                missing.difference_update(inputs["input_digest"])
-                # Inputs of one length go together, which a runtime is fastest at; lengths are mixed for an even pace.
-                slices = list(inputs.sort("tokens", "input_digest").iter_slices(run.encoder().batch_size()))
-                for at in np.random.default_rng(0).permutation(len(slices)):
-                    yield _encode(run, slices[at])
-                    advance(len(slices[at]))
+            for batch, vectors in _encode_all(run, contracts.model, batches()) if missing else ():
+                run.work["embedded"] += len(batch)
+                pairs = zip(batch["input_digest"], vectors.astype("<f4"), strict=True)
+                yield [Embedding(input_digest=digest, vector=vector.tobytes()) for digest, vector in pairs]
+                advance(len(batch))
 
-    return Done(commit_in_batches(stored, batches(), lambda row: len(row.vector)))
+    return Done(commit_in_batches(stored, rows(), lambda row: len(row.vector)))
 
 
-def _encode(run: Run, inputs: pl.DataFrame) -> list[Embedding]:
+def _encode_all(run: Run, card: ModelCard, batches: Iterator[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, Vectors]]:
+    if run.settings.ray and not card.endpoint:  # an endpoint is no faster for being called from a node
+        tasks = ((batch, (card, run.settings, batch["input"].to_list())) for batch in batches)
+        return map_on_cluster(run.settings.ray, _encode_on_node, tasks, "gpu")
+    return ((batch, _encode(run.encoder(), batch["input"].to_list())) for batch in batches)
+
+
+def _encode_on_node(card: ModelCard, settings: Settings, texts: list[str]) -> Vectors:
+    return _encode(encoder_for(card, settings), texts)
+
+
+def _encode(encoder: Encoder, texts: list[str]) -> Vectors:
     try:
-        vectors = run.encoder().encode_documents(inputs["input"].to_list())
+        vectors = encoder.encode_documents(texts)
         if not np.isfinite(vectors).all():
             raise ValueError("it returned a vector that is not a number")
     except (RuntimeError, ValueError, OSError, MemoryError) as error:
         raise PipelineError(f"The encoder failed: {error}. The last release still serves; run again.") from error
-    run.work["embedded"] += len(inputs)
-    pairs = zip(inputs["input_digest"], vectors.astype("<f4"), strict=True)
-    return [Embedding(input_digest=digest, vector=vector.tobytes()) for digest, vector in pairs]
+    return vectors
 
 
 EMBED = Stage("embed", _inputs, _work, needs_model=True)

@@ -1,1 +1,1 @@
-"""What every stage runs in: the run context, the batch loop and the process pool."""
+"""What every stage runs in: the run context, the batch loop, the process pool and the cluster."""

@@ -7,9 +7,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import cache
 from multiprocessing.context import SpawnContext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from pebble import ProcessPool
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -60,6 +64,27 @@ def _start_worker(memory_mb: int | None) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash must not leave a document's text on disk
 
 
+def _pool(workers: int, memory_mb: int | None) -> "ProcessPool":
+    import pebble
+
+    pebble.CONSTS.sleep_unit = 0.02  # its default makes a one-document run wait for most of its time
+    return pebble.ProcessPool(workers, _TASKS_A_WORKER, _start_worker, [memory_mb], _LockKeeper())
+
+
+@cache
+def _kept_worker(memory_mb: int | None) -> "ProcessPool":
+    return _pool(1, memory_mb)
+
+
+def call_isolated(
+    function: Callable[..., T], arguments: tuple[Any, ...], timeout: float, memory_mb: int | None
+) -> "Future[T]":
+    """Like `map_isolated`, for a caller that gets its tasks one by one. The worker is kept for the next."""
+    future: Future[T] = _kept_worker(memory_mb).schedule(function, list(arguments), timeout=timeout)
+    wait([future])
+    return future
+
+
 def map_isolated(
     function: Callable[..., T],
     tasks: Iterable[tuple[K, tuple[Any, ...]]],
@@ -68,12 +93,8 @@ def map_isolated(
     memory_mb: int | None = None,
 ) -> Iterator[tuple[K, "Future[T]"]]:
     """Yields each task's key with its finished future. A hang or a crash fails that one future."""
-    import pebble
-
-    pebble.CONSTS.sleep_unit = 0.02  # its default makes a one-document run wait for most of its time
     workers = min(cores(), count)
-    context = _LockKeeper()
-    pool = pebble.ProcessPool(workers, _TASKS_A_WORKER, _start_worker, [memory_mb], context)
+    pool = _pool(workers, memory_mb)
     running: dict[Future[T], K] = {}
 
     def finished() -> Iterator[tuple[K, "Future[T]"]]:

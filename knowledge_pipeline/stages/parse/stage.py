@@ -1,7 +1,6 @@
 """Parses each new blob once, in workers, into a canonical document or a quarantine record."""
 
 from collections.abc import Iterator
-from concurrent.futures import Future
 from datetime import timedelta
 
 import polars as pl
@@ -13,17 +12,15 @@ from knowledge_pipeline.model.errors import ParseError
 from knowledge_pipeline.model.formats import notice_ocr_data, parser_contracts
 from knowledge_pipeline.model.parses import CanonicalDocument, ParseFailure
 from knowledge_pipeline.model.records import Snapshot
-from knowledge_pipeline.settings.parsing import ParseSettings
+from knowledge_pipeline.stages.parse.attempts import Attempt, try_all
 from knowledge_pipeline.stages.parse.ocr import QUICK_PAGES, LongScan
 from knowledge_pipeline.stages.parse.worker import parse_task
 from knowledge_pipeline.store.table import among
-from knowledge_pipeline.workers.pool import cores, map_isolated
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
 
 MAX_ATTEMPTS = 3
 _FIRST_RETRY_AFTER = timedelta(minutes=1)
-_MB_AN_OCR_THREAD = 400
 
 
 def _inputs(run: Run, source: str) -> Inputs | None:
@@ -79,43 +76,17 @@ def _parse_all(
 
 
 def _outcomes(run: Run, tenant: str, due: dict[str, Snapshot]) -> Iterator[tuple[str, Parsed | ParseError]]:
-    """Long scans come last, one at a time, with every core and with time in proportion to their pages."""
-    limits = run.settings.parsing
-
-    def attempt(keys: list[str], timeout: float, threads: int) -> Iterator[tuple[str, "Future[Parsed]"]]:
-        tasks = ((key, (run.store.blob(tenant, due[key].raw_digest or ""), due[key].format, threads)) for key in keys)
-        return map_isolated(parse_task, tasks, len(keys), timeout, limits.max_memory_mb)
-
-    long_scans = {}
-    for key, future in attempt(list(due), limits.timeout_seconds, 0):
-        if isinstance(scan := future.exception(), LongScan):
-            long_scans[key] = limits.timeout_seconds * (1 + scan.pages / QUICK_PAGES)
+    """Long scans come last, each with every core of a machine and with time in proportion to its pages."""
+    timeout, long_scans = run.settings.parsing.timeout_seconds, {}
+    attempts = {key: Attempt(tenant, row.raw_digest or "", row.format or "", timeout) for key, row in due.items()}
+    for key, outcome in try_all(run.store, parse_task, attempts):
+        if isinstance(outcome, LongScan):
+            long_scans[key] = attempts[key]._replace(timeout=timeout * (1 + outcome.pages / QUICK_PAGES))
         else:
-            yield key, _outcome(future, limits.timeout_seconds, limits)
-    for key, timeout in long_scans.items():
-        for _, future in attempt([key], timeout, min(cores(), max(1, limits.max_memory_mb // _MB_AN_OCR_THREAD))):
-            yield key, _outcome(future, timeout, limits)
-
-
-def _outcome(future: "Future[Parsed]", timeout: float, limits: ParseSettings) -> Parsed | ParseError:
-    from pebble import ProcessExpired
-
-    try:
-        return future.result()
-    except ParseError as error:
-        return error
-    except TimeoutError:
-        advice = "Split the file, or raise `timeout_seconds` in [parsing] and run `kp retry`."
-        return ParseError("timeout", f"the parser did not finish in {timeout:g} s", advice, retryable=True)
-    except MemoryError:
-        advice = "Split the file, or raise `max_memory_mb` in [parsing] and run `kp retry`."
-        return ParseError("memory", f"the parser needed more than {limits.max_memory_mb} MB", advice, retryable=True)
-    except ImportError as error:
-        advice = "Install knowledge-pipeline again, or raise `max_memory_mb` in [parsing]; then run `kp retry`."
-        return ParseError("parser_missing", f"its parser could not be loaded ({error})", advice, retryable=True)
-    except ProcessExpired as error:  # native code also ends this way when it is refused memory
-        advice = "Save the file again. If it is large, raise `max_memory_mb` in [parsing] and run `kp retry`."
-        return ParseError("crash", f"the parser died (status {error.exitcode})", advice, retryable=True)
+            yield key, outcome
+    for key, outcome in try_all(run.store, parse_task, long_scans, long=True) if long_scans else ():
+        assert not isinstance(outcome, LongScan)
+        yield key, outcome
 
 
 def _canonical(run: Run, key: str, snapshot: Snapshot, parsed: Parsed) -> CanonicalDocument:
