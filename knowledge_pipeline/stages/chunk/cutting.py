@@ -49,8 +49,7 @@ class _Piece(NamedTuple):
 
 
 def cut(elements: Sequence[Element], title: str, encoder: Encoder, limit: int) -> list[Passage]:
-    cutter = _Cutter(elements, encoder, limit)
-    return [passage for path, body in _sections(elements) for passage in cutter.section(title, path, body)]
+    return _Cutter(elements, encoder, limit).passages(title, list(_sections(elements)))
 
 
 def _sections(elements: Sequence[Element]) -> Iterator[tuple[tuple[str, ...], list[Element]]]:
@@ -79,6 +78,7 @@ class _Cutter:
         counts = self._count([element.text for element in elements])
         self._tokens = {element.id: count for element, count in zip(elements, counts, strict=True)}
         self._breaks: dict[str, list[int]] = {}
+        self._inputs: dict[str, int] = {}
 
     def _count(self, texts: list[str]) -> list[int]:
         """Each distinct text once, in batches, so that a huge table costs little memory."""
@@ -89,21 +89,41 @@ class _Cutter:
             counts.update(zip(batch, self._encoder.count_tokens(batch), strict=True))
         return [counts.get(text, self._limit + 2) for text in texts]
 
-    def section(self, title: str, path: tuple[str, ...], body: list[Element]) -> list[Passage]:
-        prefix, spent = self._prefix(title, path)
+    def _input_tokens(self, texts: list[str]) -> list[int]:
+        """As the model will get them."""
+        unknown = [text for text in dict.fromkeys(texts) if text not in self._inputs]
+        for start in range(0, len(unknown), _BATCH):
+            batch = unknown[start : start + _BATCH]
+            self._inputs.update(zip(batch, self._encoder.input_tokens(batch), strict=True))
+        return [self._inputs[text] for text in texts]
+
+    def passages(self, title: str, sections: list[tuple[tuple[str, ...], list[Element]]]) -> list[Passage]:
+        """What all sections will ask is counted ahead, in calls large enough for the tokenizer to use every core."""
+        self._input_tokens(["", *(_prefix_of(self._context(title, path)) for path, _ in sections)])
+        packed = [(path, *self._packed(title, path, body)) for path, body in sections]
+        self._input_tokens([prefix + self._text(group) for _, prefix, groups in packed for group in groups])
+        return [passage for section in packed for passage in self._passages(*section)]
+
+    def _text(self, group: list[_Piece]) -> str:
+        return span_text(self._by_id, _spans(group))
+
+    def _packed(self, title: str, path: tuple[str, ...], body: list[Element]) -> tuple[str, list[list[_Piece]]]:
+        prefix, spent = self._prefix(self._context(title, path))
         room = self._limit - spent
         if room < 8:
             raise UsageError("`max_tokens` in [chunking] leaves no room for text beside the model's prompt. Raise it.")
         pieces = [piece for element in body for piece in self._pieces(element, room)]
-        return self._passages(path, prefix, _pack(pieces, room))
+        return prefix, _pack(pieces, room)
 
-    def _prefix(self, title: str, path: tuple[str, ...]) -> tuple[str, int]:
-        """The context that the model reads before a chunk: at most a quarter of the limit, nearest heading last."""
+    def _context(self, title: str, path: tuple[str, ...]) -> list[str]:
         named = not title or (path and title.casefold() in path[0].casefold())
-        parts = [part[: self._limit * 4] for part in (path if named else (title, *path))]
+        return [part[: self._limit * 4] for part in (path if named else (title, *path))]
+
+    def _prefix(self, parts: list[str]) -> tuple[str, int]:
+        """The context that the model reads before a chunk: at most a quarter of the limit, nearest heading last."""
         while True:
-            prefix = " > ".join(parts) + "\n" if parts else ""
-            with_prefix, bare = self._encoder.input_tokens([prefix, ""])
+            prefix = _prefix_of(parts)
+            with_prefix, bare = self._input_tokens([prefix, ""])
             if with_prefix - bare <= self._limit // 4:
                 return prefix, with_prefix
             parts = parts[1:] if len(parts) > 1 else [parts[0][: len(parts[0]) * 2 // 3]] * (len(parts[0]) > 1)
@@ -148,14 +168,12 @@ class _Cutter:
 
     def _passages(self, path: tuple[str, ...], prefix: str, groups: list[list[_Piece]]) -> list[Passage]:
         """Counts each input as the model will get it. Pieces count differently once joined, so some are cut again."""
-        spans = [_spans(group) for group in groups]
-        texts = [span_text(self._by_id, own) for own in spans]
-        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
-        counts = [n for batch in batches for n in self._encoder.input_tokens([prefix + text for text in batch])]
+        texts = list(map(self._text, groups))
+        counts = self._input_tokens([prefix + text for text in texts])
         passages = []
-        for group, own, text, tokens in zip(groups, spans, texts, counts, strict=True):
+        for group, text, tokens in zip(groups, texts, counts, strict=True):
             if tokens <= self._limit or len(group) == group[0].end - group[0].start == 1:
-                passages.append(Passage(path, prefix, text, tokens, own, self._places(group)))
+                passages.append(Passage(path, prefix, text, tokens, _spans(group), self._places(group)))
             elif len(group) > 1:
                 passages += self._passages(path, prefix, [group[: len(group) // 2], group[len(group) // 2 :]])
             else:
@@ -183,6 +201,10 @@ class _Cutter:
         if (lines := element.place.lines) and lines[1] - lines[0] == len(breaks):
             return replace(element.place, lines=(lines[0] + first, lines[0] + last))
         return element.place
+
+
+def _prefix_of(parts: list[str]) -> str:
+    return " > ".join(parts) + "\n" if parts else ""
 
 
 def _pack(pieces: list[_Piece], room: int) -> list[list[_Piece]]:

@@ -1,7 +1,10 @@
 """Chunks each representation that may be served, once for each chunker."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.parses import CanonicalDocument
 from knowledge_pipeline.model.records import Chunk
@@ -28,18 +31,20 @@ def _work(run: Run, source: str, window: Window) -> Done:
     ]
 
     def documents() -> Iterator[list[Chunk]]:
-        with run.progress(f"Chunking {source}", len(entries)) as advance:
+        chunk = partial(_chunks, run.encoder(), contracts)
+        # The tokenizer lets go of the GIL, so one document is counted while another is cut.
+        with run.progress(f"Chunking {source}", len(entries)) as advance, ThreadPoolExecutor(2) as pool:
             for group in by_size(entries):
                 canonical = content.canonical(group)
-                for entry in group:
-                    yield _chunks(run, contracts, entry, canonical[entry.version.parse_key])
+                for chunks in pool.map(chunk, group, (canonical[entry.version.parse_key] for entry in group)):
+                    yield chunks
                     advance(1)
 
     partition = run.store.chunks[run.store.place_of(source)]
     return Done(commit_in_batches(partition, documents(), lambda chunk: 600 + len(chunk.text)))
 
 
-def _chunks(run: Run, contracts: Contracts, entry: Entry, document: CanonicalDocument) -> list[Chunk]:
+def _chunks(encoder: Encoder, contracts: Contracts, entry: Entry, document: CanonicalDocument) -> list[Chunk]:
     return [
         Chunk(
             chunk_id=ids.chunk_id(
@@ -52,7 +57,7 @@ def _chunks(run: Run, contracts: Contracts, entry: Entry, document: CanonicalDoc
             input_digest=ids.text_digest(passage.prefix + passage.text),
             **passage._asdict(),
         )
-        for ordinal, passage in enumerate(cut(document.elements, document.title, run.encoder(), contracts.max_tokens))
+        for ordinal, passage in enumerate(cut(document.elements, document.title, encoder, contracts.max_tokens))
     ]
 
 
