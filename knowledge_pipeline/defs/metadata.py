@@ -30,11 +30,11 @@ def of_definition(pipeline: Pipeline, table: Table[Any]) -> dict[str, Any]:
 
 def of_materialization(run: Run, table: Table[Any], partition: str, added: int) -> dict[str, Any]:
     """Counts come from the table's log, so they cost no read."""
-    own, files = _own_rows(run, table, partition), table.files()
+    own = _own_rows(run, table, partition)
     metadata: dict[str, Any] = {
         "rows_added": added,
         "dagster/partition_row_count": own.count(),
-        "dagster/row_count": sum(files["num_records"]) if len(files) else 0,
+        "dagster/row_count": sum(file.rows for file in table.files()),
         "table_version": table.version(),
         "dagster/uri": table.uri,
     }

@@ -67,10 +67,10 @@ def verify(run: Run, collections: list[str]) -> Verification:
 def _tables(run: Run, counts: Counter[str]) -> Iterator[Offender]:
     """Reads every column of every data file, one file at a time."""
     for table in run.store.tables:
-        files = table.files()
-        for path, size, logged in files.select("path", "size_bytes", "num_records").iter_rows() if len(files) else ():
+        for file in table.files():
+            path, logged = file.path, file.rows
             try:
-                counts["row"] += (read := len(table.scan_files({path: size}).collect()))
+                counts["row"] += (read := len(table.scan_files([file]).collect()))
                 if read != logged:
                     yield Offender(f"{table.name}/{path}", f"has {read:,} rows, and its log says {logged:,}")
             except (OSError, pl.exceptions.PolarsError):

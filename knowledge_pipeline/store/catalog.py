@@ -4,7 +4,6 @@ import uuid
 from typing import Any
 
 import msgspec
-import polars as pl
 from msgspec import Struct
 
 from knowledge_pipeline.model import ids
@@ -44,17 +43,28 @@ class Store:
             partition_by=_TENANT,
             key=("parse_key",),
             content="canonical_digest",
+            bulky=True,
         )
         self.quarantine = Table(at, "quarantine", ParseFailure, partition_by=_TENANT, key=("parse_key",), log=True)
         self.versions = Table(
             at, "document_versions", Registration, partition_by=_SOURCE, key=("source_object_id",), log=True
         )
         self.chunks = Table(
-            at, "chunks", Chunk, partition_by=_SOURCE, key=("representation_id", "chunk_id"), content="input_digest"
+            at,
+            "chunks",
+            Chunk,
+            partition_by=_SOURCE,
+            key=("representation_id", "chunk_id"),
+            content="input_digest",
+            bulky=True,
         )
-        self.embeddings = Table(at, "embeddings", Embedding, partition_by=("tenant", "model"), key=("input_digest",))
+        self.embeddings = Table(
+            at, "embeddings", Embedding, partition_by=("tenant", "model"), key=("input_digest",), bulky=True
+        )
         self.events = Table(at, "events", Event, partition_by=_SOURCE, key=("event_id",))
-        self.signatures = Table(at, "signatures", Signature, partition_by=_TENANT, key=("text_digest", "method"))
+        self.signatures = Table(
+            at, "signatures", Signature, partition_by=_TENANT, key=("text_digest", "method"), bulky=True
+        )
         self.relations = Table(
             at, "duplicate_relations", Relation, partition_by=_COLLECTION, key=("from_id", "to_id"), log=True
         )
@@ -67,6 +77,7 @@ class Store:
         self.decisions = Table(at, "decisions", Decision, partition_by=_COLLECTION, key=("kind", "subject"), log=True)
         self.alerts = Table(at, "alerts", Alert, partition_by=_COLLECTION, key=("condition",), log=True)
         self.marks = Table(at, "marks", Mark, partition_by=_TENANT, key=("stage", "partition"), log=True)
+        self._marks: dict[str, tuple[object, dict[tuple[str, str], Mark]]] = {}
 
     @property
     def tables(self) -> list[Table[Any]]:
@@ -106,8 +117,10 @@ class Store:
         return self.versions[self.place_of(source)]
 
     def mark(self, tenant: str, stage: str, partition: str) -> Mark | None:
-        marks = self.marks[tenant].current(pl.col("stage") == stage, pl.col("partition") == partition)
-        return marks[0] if marks else None
+        listing, known = self.marks.listing(), self._marks.get(tenant)
+        if not known or known[0] is not listing:  # a run asks a hundred times
+            known = self._marks[tenant] = listing, {(m.stage, m.partition): m for m in self.marks[tenant].current()}
+        return known[1].get((stage, partition))
 
     def put_blob(self, tenant: str, data: bytes) -> str:
         digest = ids.bytes_digest(data)

@@ -13,7 +13,6 @@ from knowledge_pipeline.model.releases import Contracts, Entry
 from knowledge_pipeline.model.rows import Batch, Vectors, rows_of
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.frames import from_frame
-from knowledge_pipeline.store.table import among
 
 BATCH_CHARACTERS = 8_000_000
 
@@ -40,10 +39,10 @@ class Content:
 
     def scan_chunks(self, entries: Sequence[Entry]) -> pl.LazyFrame:
         tenant = self._contracts.tenant
-        wanted = among("representation_id", {entry.version.representation_id for entry in entries})
-        parts = [self._store.chunks[tenant, source].scan() for source in {entry.source for entry in entries}]
+        wanted = {entry.version.representation_id for entry in entries}
+        parts = [self._store.chunks[tenant, source].having(wanted) for source in {entry.source for entry in entries}]
         rows = pl.concat(parts) if parts else pl.LazyFrame(schema=self._store.chunks.schema)
-        return rows.filter(wanted, chunker=self._contracts.chunker)
+        return rows.filter(chunker=self._contracts.chunker)
 
     def chunk_counts(self, entries: Sequence[Entry]) -> dict[str, int]:
         """By representation."""
@@ -58,14 +57,12 @@ class Content:
 
     def canonical(self, entries: Sequence[Entry]) -> dict[str, CanonicalDocument]:
         """By parse key."""
-        wanted = among("parse_key", {entry.version.parse_key for entry in entries})
-        return {row.parse_key: row for row in self._store.canonical[self._contracts.tenant].current(wanted)}
+        parses = self._store.canonical[self._contracts.tenant]
+        return {row.parse_key: row for row in parses.read(parses.having({e.version.parse_key for e in entries}))}
 
     def stored_vectors(self, input_digests: Sequence[str]) -> dict[str, bytes]:
-        stored = self._store.embeddings[self._contracts.tenant, self._contracts.model.contract].scan()
-        return dict(
-            stored.filter(among("input_digest", input_digests)).select("input_digest", "vector").collect().rows()
-        )
+        stored = self._store.embeddings[self._contracts.tenant, self._contracts.model.contract]
+        return dict(stored.having(input_digests).select("input_digest", "vector").collect().rows())
 
     def vectors(self, input_digests: Sequence[str]) -> Vectors:
         model = self._contracts.model

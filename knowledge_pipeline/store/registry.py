@@ -49,9 +49,10 @@ class Registry:
 
     def objects(self, *where: pl.Expr) -> pl.LazyFrame:
         """The current row of each source object that meets the conditions."""
-        rows = self.history()
-        newest = rows.group_by("source_object_id").agg(pl.col("seq").max())
-        return (rows.filter(*where) if where else rows).join(newest, on=["source_object_id", "seq"], how="semi")
+        versions = self._store.versions
+        parts = [versions[self._tenant, source].latest(until=head) for source, head in self.cursor.sources.items()]
+        rows = pl.concat(parts) if parts else pl.LazyFrame(schema=versions.schema)
+        return rows.filter(*where) if where else rows
 
     def read(self, *where: pl.Expr) -> list[Registration]:
         return from_frame(Registration, self.objects(*where).sort("source", "path", "seq").collect())

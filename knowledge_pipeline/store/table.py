@@ -4,7 +4,8 @@ import random
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
@@ -15,6 +16,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.records import Record
 from knowledge_pipeline.store.frames import from_frame, schema_of, to_frame
+from knowledge_pipeline.store.memory import File, Keys, Rows
 from knowledge_pipeline.store.objects import Objects
 
 R = TypeVar("R", bound=Record)
@@ -22,6 +24,7 @@ R = TypeVar("R", bound=Record)
 _COMMIT_ATTEMPTS = 100
 _COMPACT_AT_FILES = 24
 _SMALL_FILE_BYTES = 4 << 20
+_REMEMBERED_BYTES = 64 << 20  # of one partition, on disk; about five times that in memory
 # Statistics on other columns would copy users' text into the log, where no purge reaches it.
 _PROPERTIES = {"delta.dataSkippingStatsColumns": "seq", "delta.checkpointInterval": "20"}
 # Small row groups let a look-up by key read little besides the key column.
@@ -33,6 +36,7 @@ class Table(Generic[R]):
 
     In a `log`, a key's newest row is its current state. Otherwise a key is written once, and if `content`
     names a column, a second write must agree with the first in it.
+    A `bulky` table holds text or vectors: a process remembers where its keys are, and of the others their rows.
     """
 
     def __init__(
@@ -45,19 +49,22 @@ class Table(Generic[R]):
         key: tuple[str, ...],
         log: bool = False,
         content: str | None = None,
+        bulky: bool = False,
     ) -> None:
         self.name, self.record, self.partition_by, self.key = name, record, partition_by, key
-        self.log, self.content = log, content
+        self.log, self.content, self.bulky = log, content, bulky
         self.uri = objects.uri(f"tables/{name}")
         self.schema = pl.Schema({**dict.fromkeys(partition_by, pl.String()), **schema_of(record)})
         self._objects = objects
         self._delta: DeltaTable | None = None
         self._options: dict[str, str] | None = None  # what `_delta` was opened with; credentials get renewed
-        self._listing: tuple[int, pl.DataFrame] | None = None
+        self._listing: tuple[int, dict[tuple[str, ...], list[File]]] | None = None
+        self._partitions: dict[tuple[str, ...], Partition[R]] = {}
         self._guard = threading.RLock()
 
     def __getitem__(self, values: str | tuple[str, ...]) -> "Partition[R]":
-        return Partition(self, (values,) if isinstance(values, str) else values)
+        values = (values,) if isinstance(values, str) else values
+        return self._partitions.get(values) or self._partitions.setdefault(values, Partition(self, values))
 
     def open(self) -> DeltaTable | None:
         """The newest version, or None before the first write."""
@@ -68,6 +75,8 @@ class Table(Generic[R]):
                     self._delta.update_incremental()
                 return self._delta
             self._delta = self._listing = None
+            for partition in list(self._partitions.values()):  # it may be another table, restored from a backup
+                partition.forget()
             if not next(self._objects.keys(f"tables/{self.name}/_delta_log"), None):
                 return None
             try:
@@ -93,19 +102,30 @@ class Table(Generic[R]):
         return delta.version() if delta else -1
 
     def partitions(self) -> list["Partition[R]"]:
-        columns = [f"partition.{name}" for name in self.partition_by]
-        files = self.files()
-        return [self[values] for values in files.select(columns).unique().sort(columns).rows()] if len(files) else []
+        return [self[values] for values in sorted(self.listing())]
 
-    def files(self) -> pl.DataFrame:
+    def files(self) -> list[File]:
+        return [file for files in self.listing().values() for file in files]
+
+    def listing(self) -> dict[tuple[str, ...], list[File]]:
+        """The files of each partition, oldest first. It is the same object for as long as the version is."""
         with self._guard:
             if not (delta := self.open()):
-                return pl.DataFrame()
+                return {}
             if not self._listing or self._listing[0] != delta.version():
-                self._listing = delta.version(), pl.DataFrame(delta.get_add_actions(flatten=True))
+                listed: dict[tuple[str, ...], list[File]] = {}
+                if (actions := delta.get_add_actions(flatten=True)).num_rows:
+                    columns = ["path", "size_bytes", "num_records", "min.seq", "max.seq"]
+                    own = [actions[name].to_pylist() for name in columns]
+                    places = [actions[f"partition.{name}"].to_pylist() for name in self.partition_by]
+                    for place, file in zip(zip(*places, strict=True), map(File, *own), strict=True):
+                        listed.setdefault(place, []).append(file)
+                    for files in listed.values():
+                        files.sort(key=lambda file: (file.last, file.path))
+                self._listing = delta.version(), listed
             return self._listing[1]
 
-    def scan_files(self, sizes: Mapping[str, int]) -> pl.LazyFrame:
+    def scan_files(self, files: Sequence[File]) -> pl.LazyFrame:
         return pl.concat(
             pl.scan_parquet(
                 group,
@@ -115,7 +135,7 @@ class Table(Generic[R]):
                 glob=False,
                 storage_options=self._objects.storage_options,
             )
-            for group in self._objects.scannable({f"tables/{self.name}/{path}": size for path, size in sizes.items()})
+            for group in self._objects.scannable({f"tables/{self.name}/{file.path}": file.size for file in files})
         )
 
     def commit(self, produce: Callable[[], pl.DataFrame]) -> pl.DataFrame:
@@ -144,8 +164,7 @@ class Table(Generic[R]):
 
     def compact(self, *, force: bool = False) -> None:
         """Merges small files once they pile up. Replaced files stay for an hour, for readers that listed them."""
-        files = self.files()
-        small = len(files.filter(pl.col("size_bytes") < _SMALL_FILE_BYTES // 2)) if len(files) else 0
+        small = sum(file.size < _SMALL_FILE_BYTES // 2 for file in self.files())
         if small - len(self.partitions()) < (1 if force else _COMPACT_AT_FILES):
             return
         with self._guarded():
@@ -189,40 +208,72 @@ class Partition(Generic[R]):
         self.table = table
         self.values = dict(zip(table.partition_by, values, strict=True))
         self._literals = {name: pl.lit(value) for name, value in self.values.items()}
+        self.forget()
 
-    def _files(self) -> pl.DataFrame:
-        files = self.table.files()
-        return files.filter(**{f"partition.{name}": v for name, v in self.values.items()}) if len(files) else files
+    def forget(self) -> None:
+        self._rows: Rows | None = None
+        self._keys: Keys | None = None
+
+    def _files(self) -> list[File]:
+        return self.table.listing().get(tuple(self.values.values()), [])
 
     def head(self) -> int:
         """The `seq` of the newest row, or 0. It reads the log alone, and compaction leaves it as it is."""
         files = self._files()
-        return max(files["max.seq"]) if len(files) else 0
+        return files[-1].last if files else 0
 
     def count(self) -> int:
-        files = self._files()
-        return sum(files["num_records"]) if len(files) else 0
+        return sum(file.rows for file in self._files())
 
     def scan(self, after: int = 0, until: int | None = None) -> pl.LazyFrame:
         files = self._files()
-        sizes = dict(files.filter(pl.col("max.seq") > after).select("path", "size_bytes").rows()) if len(files) else {}
-        if not sizes:
-            return pl.LazyFrame(schema=self.table.schema)
-        rows = self.table.scan_files(sizes).with_columns(**self._literals).select(self.table.schema.names())
+        held = self._held(files) if not after or (self._rows and self._rows.files == files) else None
+        rows = held.frame.lazy() if held else self._scan([file for file in files if file.last > after])
         rows = rows.filter(pl.col("seq") > after) if after else rows
         return rows if until is None else rows.filter(pl.col("seq") <= until)
 
+    def having(self, values: Collection[str] | pl.Series) -> pl.LazyFrame:
+        """The rows with one of these values in the first column of the key. It reads only the files that hold any."""
+        column, files = self.table.key[0], self._files()
+        wanted = values if isinstance(values, pl.Series) else pl.Series(list(values), dtype=pl.String)
+        if not (self.table.bulky and files):
+            return self.scan().filter(among(column, wanted))
+        if not (keys := self._keys) or keys.files != files:
+            keys = self._keys = Keys(column, files, self.table.scan_files, keys)
+        commits = keys.commits(wanted)
+        holding = [file for file in files if bisect_left(commits, file.first) < bisect_right(commits, file.last)]
+        return self._scan(holding).filter(among(column, wanted))
+
     def latest(self, *on_key: pl.Expr, after: int = 0, until: int | None = None) -> pl.LazyFrame:
         """The newest row of each key. `on_key` may test only columns that never change for a key."""
+        if self.table.log and not after and (held := self._held(self._files())):
+            head = held.files[-1].last
+            rows = held.newest(self.table.key, head if until is None else min(until, head)).lazy()
+            return rows.filter(*on_key) if on_key else rows
         rows = self.scan(after, until)
         rows = rows.filter(*on_key) if on_key else rows
         return rows.filter(pl.col("seq") == pl.col("seq").max().over(self.table.key)) if self.table.log else rows
+
+    def _held(self, files: list[File]) -> Rows | None:
+        if self.table.bulky or not 0 < sum(file.size for file in files) <= _REMEMBERED_BYTES:
+            self._rows = None
+            return None
+        if not (rows := self._rows) or rows.files != files:
+            rows = self._rows = Rows(files, self._scan, rows)
+        return rows
+
+    def _scan(self, files: Sequence[File]) -> pl.LazyFrame:
+        if not files:
+            return pl.LazyFrame(schema=self.table.schema)
+        return self.table.scan_files(files).with_columns(**self._literals).select(self.table.schema.names())
 
     def read(self, rows: pl.LazyFrame) -> list[R]:
         return from_frame(self.table.record, rows.collect())
 
     def current(self, *on_key: pl.Expr, after: int = 0, until: int | None = None) -> list[R]:
         """`latest`, as records, oldest first."""
+        if self.head() <= after:
+            return []
         return self.read(self.latest(*on_key, after=after, until=until).sort("seq", maintain_order=True))
 
     def commit(self, produce: Callable[[], Sequence[R]]) -> list[R]:
@@ -252,7 +303,7 @@ class Partition(Generic[R]):
     def _unwritten(self, frame: pl.DataFrame) -> pl.DataFrame:
         key = list(self.table.key)
         compared = [*key, self.table.content] if self.table.content else key
-        stored = self.scan().filter(among(key[0], frame[key[0]])).select(compared).collect()
+        stored = self.having(frame[key[0]]).select(compared).collect()
         clashes = frame.join(stored, on=key, how="semi").join(stored, on=compared, how="anti")
         if len(clashes):
             raise PipelineError(

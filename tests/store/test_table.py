@@ -69,3 +69,22 @@ def test_a_later_release_may_add_a_column(tmp_path):
     assert [row.note for row in later["a"].current()] == [None, "new"]
     later.compact(force=True)
     assert [row.note for row in later["a"].current()] == [None, "new"]
+
+
+@pytest.mark.parametrize("options", [{"bulky": True}, {"log": True}])
+def test_a_reader_that_stays_open_follows_commits_compaction_and_erasure(tmp_path, options):
+    writer, reader = table(tmp_path, **options), table(tmp_path, **options)["a"]
+
+    def found():
+        return sorted(reader.having(["1", "3", "4", "9"]).collect()["input_digest"]), len(reader.current())
+
+    for key in range(4):
+        writer["a"].append(rows(key))
+    assert found() == (["1", "3"], 4)
+    writer.compact(force=True)
+    writer["a"].append(rows(4))
+    assert found() == (["1", "3", "4"], 5)
+    writer["a"].erase(input_digest=["1", "4"])
+    assert found() == (["3"], 3)
+    writer["a"].append(rows(1, 9))
+    assert found() == (["1", "3", "9"], 5)

@@ -14,7 +14,7 @@ from knowledge_pipeline.stages.identify.likeness import (
     overlap,
     profile_of,
 )
-from knowledge_pipeline.store.table import Partition, among
+from knowledge_pipeline.store.table import Partition
 
 # The least share of text in common, by how many of the file name and the title agree.
 MOVED = (0.6, 0.45, 0.3)
@@ -43,7 +43,7 @@ class Profiles:
         wanted = sorted(set(keys) - self._loaded.keys())
         self._loaded |= dict.fromkeys(wanted)
         for start in range(0, len(wanted), _LOADED_AT_ONCE):
-            for document in self._parses.current(among("parse_key", wanted[start : start + _LOADED_AT_ONCE])):
+            for document in self._parses.read(self._parses.having(wanted[start : start + _LOADED_AT_ONCE])):
                 self._loaded[document.parse_key] = profile_of(document)
 
     def __getitem__(self, key: str) -> Profile | None:

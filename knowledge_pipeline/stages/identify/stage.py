@@ -95,12 +95,11 @@ class _Identification:
         store, settings = self._run.store, self._run.settings
         present = [row for row in self._snapshots.values() if row.state in ("present", "unreadable")]
         keys = {row.path: key for row in present if (key := row.parse_key(self._tenant))}
-        wanted = among("parse_key", set(keys.values()))
-        summaries = store.canonical[self._tenant].latest(wanted).select(Parse._fields).collect()
+        summaries = store.canonical[self._tenant].having(set(keys.values())).select(Parse._fields).collect()
         parses = {values[0]: Parse(*values) for values in summaries.iter_rows()}
         failures = {
             failure.parse_key: f"{failure.message[:1].upper()}{failure.message[1:]}. {failure.next_action}"
-            for failure in store.quarantine[self._tenant].current(wanted)
+            for failure in store.quarantine[self._tenant].current(among("parse_key", set(keys.values())))
         }
         observed = []
         for row in present:

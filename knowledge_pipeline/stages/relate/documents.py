@@ -62,7 +62,7 @@ class Documents:
         """Each digest with its text."""
         canonical = self.run.store.canonical[self.tenant]
         for group in by_size(self.entries(texts)):
-            for row in canonical.current(among("parse_key", {entry.version.parse_key for entry in group})):
+            for row in canonical.read(canonical.having({entry.version.parse_key for entry in group})):
                 yield row.text_digest, "\n\n".join(element.text for element in row.elements)
 
     @cached_property

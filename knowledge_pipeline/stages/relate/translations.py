@@ -91,7 +91,7 @@ def _signatures(documents: Documents, contracts: Contracts, method: str, digests
     for group in by_size(documents.entries(digests)):
         texts = {entry.version.representation_id: entry.version.text_digest for entry in group}
         chunks = content.scan_chunks(group).select("representation_id", "input_digest", "tokens").collect()
-        stored = embeddings.scan().filter(among("input_digest", chunks["input_digest"]))
+        stored = embeddings.having(chunks["input_digest"])
         chunks = chunks.join(stored.select("input_digest", "vector").collect(), "input_digest", "left")
         for (representation,), own in chunks.group_by("representation_id"):
             if own["vector"].has_nulls():
