@@ -14,17 +14,19 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 
-EXPORT_REVISION = 1  # raise it when `encoder.export` writes something else
+EXPORT_REVISION = 2  # raise it when `encoder.export` writes something else
 TRACE = "trace"  # a folder that the first step of an export leaves for the second
-RECORD, TOKENIZER, GRAPH, _WEIGHTS = "export.json", "tokenizer.json", "model.xml", "model.bin"
+RECORD, TOKENIZER, GRAPH = "export.json", "tokenizer.json", "model.xml"
+INT8_GRAPH, LAYOUT, TABLE = "int8.xml", "layout.json", "tokens.npy"  # only with a graph of our own
 
 
 class Export(Struct, frozen=True):
     card: ModelCard
     snapshot: str  # the folder of the model's own files
     # The fastest way to run it that agreed with sentence-transformers in float32.
-    runtime: Literal["openvino", "openvino-float32", "reference"]
+    runtime: Literal["openvino-int8", "openvino", "openvino-float32", "reference"]
     cosine: float
+    packed: bool = False  # the graph is our own, not a trace
 
 
 def export_folder(model: str, revision: str | None) -> Path:
@@ -42,8 +44,11 @@ def cached_export(folder: Path) -> Export | None:
         export = msgspec.json.decode((folder / RECORD).read_bytes(), type=Export)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
-    model = [Path(export.snapshot)] if export.runtime == "reference" else [folder / GRAPH, folder / _WEIGHTS]
-    return export if all(path.exists() for path in (folder / TOKENIZER, *model)) else None
+    graphs = [folder / name for name in ((GRAPH, INT8_GRAPH) if export.packed else (GRAPH,))]
+    model = [*graphs, *(graph.with_suffix(".bin") for graph in graphs)]
+    model += [folder / LAYOUT, folder / TABLE] if export.packed else []
+    needed = [Path(export.snapshot)] if export.runtime == "reference" else model
+    return export if all(path.exists() for path in (folder / TOKENIZER, *needed)) else None
 
 
 def ensure_export(model: str, revision: str | None) -> Export:
@@ -51,6 +56,8 @@ def ensure_export(model: str, revision: str | None) -> Export:
     folder = export_folder(model, revision)
     if export := cached_export(folder):
         return export
+    if Path(model).is_absolute() and not any(Path(model, name).exists() for name in ("config.json", "modules.json")):
+        raise _unloadable(model, "it has neither a config.json nor a modules.json")
     from filelock import FileLock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +76,11 @@ def _step(model: str, module: str, *arguments: str) -> None:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         cause = (done.stdout.strip() or done.stderr.strip()).rpartition("\n")[2] or f"exit status {done.returncode}"
-        raise PipelineError(
-            f"The model {model} cannot be loaded: {cause.rstrip('.')}. Check `model` in [encoder] and the "
-            "connection to the model hub, or set `model` to a local folder."
-        )
+        raise _unloadable(model, cause)
+
+
+def _unloadable(model: str, cause: str) -> PipelineError:
+    return PipelineError(
+        f"The model {model} cannot be loaded: {cause.rstrip('.')}. Check `model` in [encoder] and the "
+        "connection to the model hub, or set `model` to a local folder."
+    )

@@ -27,7 +27,7 @@ def has_cuda_device() -> bool:
     return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(devices)) == 0 and devices.value > 0
 
 
-def load_cuda(snapshot: str, tokens: Counting) -> "CudaRuntime | None":
+def load_cuda(snapshot: str, tokens: Counting, *, float32: bool) -> "CudaRuntime | None":
     """None without a GPU that torch can use. It runs in bf16 only if that agrees with float32 on this device."""
     if not has_cuda_device():
         return None
@@ -36,7 +36,7 @@ def load_cuda(snapshot: str, tokens: Counting) -> "CudaRuntime | None":
     if not torch.cuda.is_available():
         return None
     exact = CudaRuntime(load_reference(snapshot, "cuda", "float32"), tokens)
-    if not torch.cuda.is_bf16_supported(including_emulation=False):
+    if float32 or not torch.cuda.is_bf16_supported(including_emulation=False):
         return exact
     fast = CudaRuntime(load_reference(snapshot, "cuda", "bfloat16"), tokens)
     cosines = (unit_length(exact.run(SAMPLES, "")) * unit_length(fast.run(SAMPLES, ""))).sum(axis=1)

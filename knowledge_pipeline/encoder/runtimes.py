@@ -1,6 +1,7 @@
 """The ways to run a model: its OpenVINO export, or sentence-transformers itself."""
 
 import os
+import platform
 import sys
 import threading
 from collections.abc import Sequence
@@ -9,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from knowledge_pipeline.encoder.cache import GRAPH
+from knowledge_pipeline.encoder.cache import GRAPH, INT8_GRAPH, Export
+from knowledge_pipeline.encoder.feeds import Feed, Ids, Packed, Traced
+from knowledge_pipeline.encoder.tokens import Lazy
 from knowledge_pipeline.model.rows import Vectors
+from knowledge_pipeline.model.together import Together
 
 # OpenVINO and oneDNN each keep kernels for every input length, about 2.5 MB a length, unless they are told a limit.
 _CACHED_KERNELS = "128"
-_CORES_A_QUERY = 4
+_CACHED_QUERY_KERNELS = "1024"  # packed queries come in a few small shapes, and in any order
+_QUERY_LANES = 4
 # A faster way of running a model is used only if it agrees this well with float32 on these texts.
 MIN_MEAN_COSINE = 0.999
 SAMPLES = [
@@ -45,6 +50,8 @@ def load_reference(snapshot: str, device: str | None, dtype: str) -> Any:
 def import_openvino() -> Any:
     """Without its converter, which we never use and which sends telemetry when imported."""
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", _CACHED_KERNELS)
+    if limit := os.environ.get("ONEDNN_MAX_CPU_ISA"):  # else OpenVINO asks oneDNN for kernels that it withholds
+        os.environ.setdefault("OV_CPU_MAX_ISA", limit)
     converter = "openvino.tools.ovc"
     blocked = converter not in sys.modules
     if blocked:
@@ -57,63 +64,73 @@ def import_openvino() -> Any:
     return openvino
 
 
-def _cores() -> int:
+def cores() -> int:
+    """Those that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _compiled(folder: Path, *, float32: bool, streams: int, threads: int) -> Any:
-    """Every split of the cores loads the same cached file."""
-    options = {
-        "PERFORMANCE_HINT": "THROUGHPUT",
-        "NUM_STREAMS": str(streams),
-        "INFERENCE_NUM_THREADS": str(threads),
-        "ENABLE_CPU_PINNING": "NO",
-        "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_KERNELS,
-        "CACHE_DIR": str(folder / "compiled"),
-        **({"INFERENCE_PRECISION_HINT": "f32"} if float32 else {}),
-    }
-    return import_openvino().Core().compile_model(str(folder / GRAPH), "CPU", options)
-
-
-class QueryRuntime:
-    """One text on several cores. A short text takes as long as reading the weights, and the cores share that."""
-
-    def __init__(self, folder: Path, *, float32: bool) -> None:
-        threads = min(_cores(), _CORES_A_QUERY)
-        self._request = _compiled(folder, float32=float32, streams=1, threads=threads).create_infer_request()
-        self._busy = threading.Lock()
-
-    def run_if_idle(self, token_ids: Sequence[int]) -> "Vectors | None":
-        if not self._busy.acquire(blocking=False):
-            return None
-        try:
-            return np.array(self._request.infer([np.array([token_ids], np.int64)])[0], np.float32)
-        finally:
-            self._busy.release()
+def has_bf16() -> bool:
+    """An x86 CPU that has it also sums products of bytes without overflow, which older ones do not."""
+    offered = import_openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return "BF16" in offered and platform.machine().lower() in ("x86_64", "amd64")
 
 
 class OpenVinoRuntime:
-    """One unpadded text a request and one stream a core, which beats padded batches on a CPU."""
-
-    def __init__(self, folder: Path, dimensions: int, *, float32: bool) -> None:
-        model = _compiled(folder, float32=float32, streams=_cores(), threads=_cores())
-        self._queue = import_openvino().AsyncInferQueue(model)
-        self._queue.set_callback(_keep_result)
-        self._dimensions = dimensions
+    def __init__(self, folder: Path, export: Export, *, float32: bool, for_queries: bool) -> None:
+        self._feed: Feed = Packed(folder) if export.packed else Traced()
+        self._dimensions = export.card.dimensions
+        # Queries leave half of the cores to the rest of a search. Our own graph is so quick on one thread that more
+        # would mostly spin.
+        lanes = min(_QUERY_LANES, max(1, cores() // 2))
+        streams = lanes if for_queries else cores()
+        float32 = float32 or export.runtime == "openvino-float32" or (export.packed and not has_bf16())
+        options = {
+            "PERFORMANCE_HINT": "THROUGHPUT",
+            "NUM_STREAMS": str(streams),
+            "INFERENCE_NUM_THREADS": str(streams if export.packed else max(streams, min(cores(), 4 * streams))),
+            "ENABLE_CPU_PINNING": "NO",
+            "CPU_RUNTIME_CACHE_CAPACITY": _CACHED_QUERY_KERNELS if for_queries and export.packed else _CACHED_KERNELS,
+            "CACHE_DIR": str(folder / "compiled"),
+            **({"INFERENCE_PRECISION_HINT": "f32"} if float32 else {}),
+            **self._feed.options,
+        }
+        openvino = import_openvino()
+        graph = INT8_GRAPH if export.runtime == "openvino-int8" and not float32 else GRAPH
+        self._model = openvino.Core().compile_model(str(folder / graph), "CPU", options)
+        self._queue = Lazy(lambda: openvino.AsyncInferQueue(self._model))
         self._busy = threading.Lock()
+        self._idle: list[Any] = []
+        self.run_shared = Together(self._run_packed, lanes)
 
-    def run(self, token_ids: Sequence[Sequence[int]]) -> Vectors:
-        vectors = np.empty((len(token_ids), self._dimensions), np.float32)
+    def run(self, texts: Sequence[Ids]) -> Vectors:
+        """One text a request and one stream a core. That beats padded batches, and no vector depends on its company."""
+        vectors, queue = np.empty((len(texts), self._dimensions), np.float32), self._queue()
         with self._busy:
+            queue.set_callback(_keep_result)
             # Longest first: the streams finish together, and equal lengths reuse their compiled kernels.
-            for at in sorted(range(len(token_ids)), key=lambda at: -len(token_ids[at])):
-                self._queue.start_async([np.array([token_ids[at]], np.int64)], vectors[at])
-            self._queue.wait_all()
+            for at in sorted(range(len(texts)), key=lambda at: -len(texts[at])):
+                queue.start_async(self._feed.inputs([texts[at]]), vectors[at])
+            queue.wait_all()
         return vectors
+
+    def _run_packed(self, texts: list[Ids]) -> list[Vectors]:
+        """A short text takes as long as reading the weights, so several take little longer than one."""
+        packs: list[list[Ids]] = []
+        for ids in texts:
+            if not packs or sum(map(len, packs[-1])) + len(ids) > self._feed.room:
+                packs.append([])
+            packs[-1].append(ids)
+        try:
+            request = self._idle.pop()
+        except IndexError:
+            request = self._model.create_infer_request()
+        found = [row for pack in packs for row in request.infer(self._feed.inputs(pack))[0].reshape(len(pack), -1)]
+        self._idle.append(request)
+        return found
 
 
 def _keep_result(request: Any, row: Vectors) -> None:
-    row[:] = request.get_output_tensor().data[0]
+    row[:] = request.get_output_tensor().data.ravel()
 
 
 class ReferenceRuntime:

@@ -54,10 +54,10 @@ def encoder_for(card: ModelCard, settings: Settings) -> Encoder:
     own = [(card.name, card.commit)] if card.commit or Path(card.name).is_dir() else []
     for model, revision in [*configured, (card.name, None), *own]:
         if (export := cached_export(export_folder(model, revision))) and export.card.revision == card.revision:
-            return _local(export_folder(model, revision), replace(export, card=card))
+            return _local(export_folder(model, revision), replace(export, card=card), given.float32)
     for model, revision in [place for place in configured if Path(place[0]).is_absolute()] + own:
         if (export := ensure_export(model, revision)).card.revision == card.revision:
-            return _local(export_folder(model, revision), replace(export, card=card))
+            return _local(export_folder(model, revision), replace(export, card=card), given.float32)
     raise PipelineError(
         f"The index was built with other files of the model {card.name} than this machine finds. "
         "Restore those files, or run `kp sync` to build it with today's."
@@ -74,10 +74,10 @@ def _located(settings: Settings, name: str) -> str:
 
 
 @cache
-def _local(folder: Path, export: Export) -> Encoder:
+def _local(folder: Path, export: Export, float32: bool) -> Encoder:
     from knowledge_pipeline.encoder.local import LocalEncoder
 
-    return LocalEncoder(folder, export)
+    return LocalEncoder(folder, export, float32=float32)
 
 
 @cache

@@ -4,10 +4,13 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
+from knowledge_pipeline.encoder.vocabulary import Vocabulary
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 
 T = TypeVar("T")
+
+_WORTH_LOADING = 300_000  # characters; by then the vocabulary table has cost about as much as loading the tokenizer
 
 
 class Lazy(Generic[T]):
@@ -27,7 +30,12 @@ class Lazy(Generic[T]):
 class Counting:
     """The half of an encoder that needs no model."""
 
-    def __init__(self, card: ModelCard, tokenizer_file: Callable[[], str]) -> None:
+    def __init__(
+        self,
+        card: ModelCard,
+        tokenizer_file: Callable[[], str],
+        vocabulary: Callable[[], Vocabulary | None] = lambda: None,
+    ) -> None:
         def load() -> Any:
             from tokenizers import Tokenizer
 
@@ -41,17 +49,33 @@ class Counting:
             return tokenizer
 
         self.card = card
-        self.tokenizer = Lazy(load)
+        self.tokenizer, self.vocabulary = Lazy(load), Lazy(vocabulary)
+        self._characters = 0
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
-        return [len(tokens) for tokens in self.tokenizer().encode_batch_fast(list(texts), add_special_tokens=False)]
+        return [len(tokens) for tokens in self._tokens(list(texts), special=False)]
 
     def input_tokens(self, texts: Sequence[str]) -> list[int]:
-        prompt = self.card.document_prompt
-        return [len(tokens) for tokens in self.tokenizer().encode_batch_fast([prompt + text for text in texts])]
+        return [len(tokens) for tokens in self._tokens([self.card.document_prompt + text for text in texts])]
 
-    def token_ids(self, texts: Sequence[str], prompt: str, most: int | None = None) -> list[list[int]]:
-        """Only a query can be too long. It is cut, and keeps its closing special token."""
-        limit = min(self.card.max_tokens, most or self.card.max_tokens)
-        listed = (tokens.ids for tokens in self.tokenizer().encode_batch_fast([prompt + text for text in texts]))
-        return [ids if len(ids) <= limit else ids[: limit - 1] + ids[-1:] for ids in listed]
+    def token_ids(self, texts: Sequence[str], prompt: str) -> list[list[int]]:
+        return _cut(self._tokens([prompt + text for text in texts]), self.card.max_tokens)
+
+    def query_ids(self, texts: Sequence[str], prompt: str, most: int) -> list[list[int]]:
+        """Queries do not count towards loading the tokenizer, which would stall a server in mid-service."""
+        return _cut(self._tokens([prompt + text for text in texts], counted=False), min(most, self.card.max_tokens))
+
+    def _tokens(self, texts: list[str], *, special: bool = True, counted: bool = True) -> list[Any]:
+        """Lists of ids, or the library's encodings, which know their length without making one."""
+        self._characters += sum(map(len, texts)) if counted else 0
+        if not self.tokenizer.loaded and self._characters < _WORTH_LOADING and (vocabulary := self.vocabulary()):
+            found = [vocabulary.ids(text, special=special) for text in texts]
+            if None not in found:
+                return found
+        return list(self.tokenizer().encode_batch_fast(texts, add_special_tokens=special))
+
+
+def _cut(tokens: list[Any], limit: int) -> list[list[int]]:
+    """Only a query can be too long. It keeps its closing special token."""
+    listed = (each if isinstance(each, list) else each.ids for each in tokens)
+    return [ids if len(ids) <= limit else ids[: limit - 1] + ids[-1:] for ids in listed]

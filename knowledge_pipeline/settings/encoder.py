@@ -13,6 +13,7 @@ class EncoderSettings(Struct, frozen=True):
     revision: str | None = None
     query_prompt: str | None = None
     document_prompt: str | None = None
+    float32: bool = False  # never a faster, rounder arithmetic
     # The rest is for a model behind an OpenAI-compatible endpoint.
     endpoint: str | None = None
     dimensions: Annotated[int, Meta(gt=0)] | None = None

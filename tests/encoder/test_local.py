@@ -1,6 +1,8 @@
 """The export against sentence-transformers, which defines the model."""
 
 import json
+import os
+import random
 import shutil
 import subprocess
 import sys
@@ -11,6 +13,7 @@ import pytest
 
 from knowledge_pipeline.encoder.cache import RECORD, cached_export, ensure_export, export_folder
 from knowledge_pipeline.encoder.local import LocalEncoder
+from knowledge_pipeline.encoder.runtimes import SAMPLES, has_bf16
 from knowledge_pipeline.encoder.select import configured_encoder
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.settings import DEFAULT_MODEL
@@ -28,16 +31,49 @@ def reference(model):
 
 def test_the_default_model_agrees_with_float32(encoder):
     export = ensure_export(DEFAULT_MODEL, None)
-    assert export.runtime == "openvino"
-    wanted = reference(export.snapshot).encode(TEXTS)
-    assert (encoder.encode_documents(TEXTS) * wanted).sum(axis=1).mean() >= 0.999
+    assert export.runtime == ("openvino-int8" if has_bf16() else "openvino")
+    # The lengths lie on both sides of the attention window, and of where the last layers stop.
+    words = "Check the 배기 hose for leaks, then top up E204 to 0.10 Torr and sign the log. ".split() * 20
+    texts = [*TEXTS, *(" ".join(words[:count]) for count in (7, 40, 44, 48, 82, 90, 300))]
+    wanted = reference(export.snapshot).encode(texts)
+    assert (encoder.encode_documents(texts) * wanted).sum(axis=1).min() >= 0.999
+    exact = LocalEncoder(export_folder(DEFAULT_MODEL, None), export, float32=True)
+    assert np.allclose(exact.encode_documents(texts), wanted, atol=1e-4)
+
+
+def test_a_cpu_without_bf16_gets_float32(encoder):
+    program = (
+        "import sys; from knowledge_pipeline.encoder import cache, local\n"
+        "found = cache.export_folder(sys.argv[1], None), cache.ensure_export(sys.argv[1], None)\n"
+        "own, exact = (local.LocalEncoder(*found, float32=asked).encode_documents(sys.argv[2:]) for asked in (0, 1))\n"
+        "assert abs(own - exact).max() < 1e-5"
+    )
+    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    subprocess.run([sys.executable, "-c", program, DEFAULT_MODEL, *TEXTS], env=older, check=True)
 
 
 def test_a_query_gets_one_vector_whether_alone_beside_others_or_in_a_batch(encoder):
+    texts = [*TEXTS, *SAMPLES] * 2
+    with ThreadPoolExecutor(8) as pool:
+        shared = np.concatenate(list(pool.map(lambda text: encoder.encode_queries([text]), texts)))
+    assert (shared * encoder.encode_queries(texts)).sum(axis=1).min() >= 0.9995
+
+
+def test_the_vocabulary_table_gives_the_tokenizers_ids_or_none(encoder):
+    table, tokenizer, pick = encoder.vocabulary(), encoder.tokenizer(), random.Random(0)
+    pieces = [*" ".join(SAMPLES).split(), *"aaeé  \n\t\r'_=-.19한漢😀\u0301\u200d", "'s", "Torr", "====", "    "]
+    for text in ("".join(pick.choices(pieces, k=pick.randrange(30))) for _ in range(1000)):
+        assert table.ids(text) == tokenizer.encode(text).ids
+    assert table.ids("valve", special=False) == tokenizer.encode("valve", add_special_tokens=False).ids
+    assert table.ids("a<|return|>") is table.ids("a" * 1000) is table.ids("\0") is None
+
+
+def test_the_tokenizer_is_loaded_only_for_text_that_needs_it(encoder):
     fresh = LocalEncoder(export_folder(DEFAULT_MODEL, None), ensure_export(DEFAULT_MODEL, None))
-    with ThreadPoolExecutor(4) as pool:
-        alone = np.concatenate(list(pool.map(lambda text: fresh.encode_queries([text]), TEXTS * 2)))
-    assert (alone * encoder.encode_queries(TEXTS * 2)).sum(axis=1).min() >= 0.9999
+    fresh.warm_up()
+    fresh.encode_documents(TEXTS[:1]), fresh.encode_queries(TEXTS[:1])
+    assert not fresh.tokenizer.loaded
+    assert fresh.count_tokens(["<|return|>", "a"]) == [1, 1]
 
 
 def test_only_the_start_of_a_very_long_query_is_read(encoder):
@@ -48,6 +84,8 @@ def test_only_the_start_of_a_very_long_query_is_read(encoder):
 def test_another_model_brings_its_own_pooling_prompts_and_limit(synced):
     folder = synced.root / "model"
     shutil.copytree(ensure_export(SMALL_MODEL, None).snapshot, folder)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 1}))  # quicker to trace
     prompts = {"prompts": {"query": "question: ", "document": "passage: "}}
     (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
     synced.configure(more='[encoder]\nmodel = "model"')

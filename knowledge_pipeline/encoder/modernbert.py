@@ -1,0 +1,126 @@
+"""Writes a ModernBERT with CLS pooling, as the default model is, as an OpenVINO graph of our own.
+
+It computes the same function as a trace would, with less work:
+
+- The last layers run only for the tokens that can still reach the first one.
+- The token table stays outside, so that loading the graph does not read it.
+- The hidden state is kept in a rotated basis. That spreads its few large dimensions over all, so that after a
+  LayerNorm every value is about normally distributed, and one fixed scale takes it to 8 bits without calibration.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from knowledge_pipeline.encoder.feeds import Layout
+from knowledge_pipeline.encoder.runtimes import import_openvino
+from knowledge_pipeline.model.rows import Vectors
+
+_CLIP = 4.2  # standard deviations; rounding and clipping together lose least here
+
+_openvino = import_openvino()
+op = _openvino.opset14
+
+
+def _floats(values: Any) -> Any:
+    return op.constant(np.array(values, np.float32, order="C"))
+
+
+def _ints(*values: int) -> Any:
+    return op.constant(np.array(values, np.int64))
+
+
+def _take(node: Any, positions: Any, axis: int) -> Any:
+    return op.gather(node, positions, op.constant(np.int64(axis)))
+
+
+def _rotation(width: int) -> Vectors:
+    """A random one that leaves the direction (1, 1, ...) alone, so that LayerNorm cannot tell the difference."""
+    bases = np.random.default_rng(0).standard_normal((2, width, width))
+    bases[:, :, 0] = 1
+    first, second = np.linalg.qr(bases).Q
+    return np.array(first @ second.T, np.float32)
+
+
+class Builder:
+    """Its inputs are what `feeds.Packed` makes, and its output is the first token's state for each text."""
+
+    def __init__(self, layout: Layout, weights: Mapping[str, Vectors], *, int8: bool) -> None:
+        self._layout, self._weights, self._int8 = layout, weights, int8
+        self._turn = _rotation(layout.width)
+
+    def model(self) -> Any:
+        layout, weights = self._layout, self._weights
+        tokens = op.parameter([1, -1, layout.width], np.float32)
+        masks = [op.parameter([1, 1, -1, -1], np.float32) for _ in layout.thetas]
+        waves = [op.parameter([1, 1, -1, layout.head_width], np.float32) for _ in 2 * layout.thetas]
+        kept = {layer: op.parameter([-1], np.int32) for layer in layout.reaches()}
+        inputs = [tokens, *masks, *waves, *kept.values()]
+        state = self._linear(self._norm(tokens), self._turn.T * weights["embeddings.norm.weight"])
+        for layer, local in enumerate(map(int, layout.local)):
+            own = slice(2 * local, 2 * local + 2)
+            to_query, to_key, to_value = np.split(weights[f"layers.{layer}.attn.Wqkv.weight"], 3)
+            norm = f"layers.{layer}.attn_norm" if layer else None
+            key, value = self._read(state, norm, to_key, to_value)
+            key, mask = self._rotary(self._heads(key), *waves[own]), masks[local]
+            if keep := kept.get(layer):
+                state, mask = _take(state, keep, 1), _take(mask, keep, 2)
+                waves = [_take(wave, keep, 2) for wave in waves]
+                masks = [_take(_take(each, keep, 2), keep, 3) for each in masks]
+            (query,) = self._read(state, norm, to_query * layout.head_width**-0.5)
+            mixed = self._attend(self._rotary(self._heads(query), *waves[own]), key, self._heads(value), mask)
+            state = self._feed_forward(self._write(state, mixed, f"layers.{layer}.attn.Wo"), layer)
+        final = self._linear(self._norm(state), weights["final_norm.weight"][:, None] * self._turn)
+        return _openvino.Model([final], inputs)
+
+    def _attend(self, query: Any, key: Any, value: Any, mask: Any) -> Any:
+        shares = op.softmax(op.add(op.matmul(query, key, False, True), mask), -1)
+        mixed = op.transpose(op.matmul(shares, value, False, False), _ints(0, 2, 1, 3))
+        return op.reshape(mixed, _ints(0, 0, self._layout.width), True)
+
+    def _feed_forward(self, state: Any, layer: int) -> Any:
+        halves = np.split(self._weights[f"layers.{layer}.mlp.Wi.weight"], 2)
+        inner, gate = self._read(state, f"layers.{layer}.mlp_norm", *halves)
+        active = op.swish(inner) if self._layout.activation == "silu" else op.gelu(inner, "erf")
+        return self._write(state, op.multiply(active, gate), f"layers.{layer}.mlp.Wo")
+
+    def _read(self, state: Any, norm: str | None, *matrices: Vectors) -> list[Any]:
+        """The named LayerNorm, and each matrix on its result. The norm's weights go into the matrices."""
+        if not norm:
+            return [self._linear(state, matrix @ self._turn) for matrix in matrices]
+        normal = self._norm(state)
+        folded = [(matrix * self._weights[f"{norm}.weight"]) @ self._turn for matrix in matrices]
+        if not self._int8:
+            return [self._linear(normal, matrix) for matrix in folded]
+        low, high = _floats(-_CLIP * 128 / 127), _floats(_CLIP)
+        rounded = op.fake_quantize(normal, low, high, low, high, 256)
+        return [op.matmul(rounded, self._in_bytes(matrix), False, True) for matrix in folded]
+
+    def _write(self, state: Any, update: Any, matrix: str) -> Any:
+        return op.add(state, self._linear(update, self._turn.T @ self._weights[f"{matrix}.weight"]))
+
+    @staticmethod
+    def _linear(node: Any, matrix: Vectors) -> Any:
+        return op.matmul(node, _floats(matrix), False, True)
+
+    @staticmethod
+    def _in_bytes(matrix: Vectors) -> Any:
+        scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-12) / 127
+        return op.multiply(op.convert(op.constant(np.rint(matrix / scales).astype(np.int8)), "f32"), _floats(scales))
+
+    def _norm(self, node: Any) -> Any:
+        return op.mvn(node, _ints(-1), True, self._layout.epsilon, "inside_sqrt")
+
+    def _heads(self, node: Any) -> Any:
+        split = op.reshape(node, _ints(0, 0, self._layout.heads, self._layout.head_width), True)
+        return op.transpose(split, _ints(0, 2, 1, 3))
+
+    def _rotary(self, node: Any, cosines: Any, sines: Any) -> Any:
+        """In the very form that OpenVINO knows, and makes one operation of."""
+        half = self._layout.head_width // 2
+        first, second = (
+            op.slice(node, _ints(a), _ints(b), _ints(1), _ints(3)) for a, b in ((0, half), (half, 2**31 - 1))
+        )
+        turned = op.concat([op.multiply(second, _floats([[[[-1]]]])), first], -1)
+        return op.add(op.multiply(node, cosines), op.multiply(turned, sines))
