@@ -13,6 +13,7 @@ import numpy as np
 from knowledge_pipeline.encoder.cache import GRAPH, INT8_GRAPH, Export
 from knowledge_pipeline.encoder.feeds import Feed, Ids, Packed, Traced
 from knowledge_pipeline.encoder.tokens import Lazy
+from knowledge_pipeline.model.machine import cores
 from knowledge_pipeline.model.rows import Vectors
 from knowledge_pipeline.model.together import Together
 
@@ -62,11 +63,6 @@ def import_openvino() -> Any:
         if blocked:
             del sys.modules[converter]
     return openvino
-
-
-def cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def has_bf16() -> bool:
