@@ -3,11 +3,14 @@
 import atexit
 import gc
 import os
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
+from importlib import import_module
 from multiprocessing import active_children
 from multiprocessing.util import Finalize
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from knowledge_pipeline.model.errors import PipelineError
@@ -45,9 +48,25 @@ def _process() -> ProcessPoolExecutor:
     return pool
 
 
+class _Deferred(ModuleType):
+    """Stands for a module until it is used. `importlib`'s lazy module loads at the next `import` statement."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if sys.modules[self.__name__] is self:
+            del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), name)
+
+
 def _import() -> None:
     """A small sync waits for this worker twice, to load and to end, so it skips the collector's part in both."""
     atexit.register(os._exit, 0)  # it holds nothing that needs closing
+    # Half of its import time goes to database drivers, which it can do without, and to what three expectations use.
+    for name in ("sqlalchemy", "boto3", "botocore"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+    for name in ("scipy.stats", "altair"):
+        sys.modules.setdefault(name, _Deferred(name))
     gc.disable()
     try:
         _batches()

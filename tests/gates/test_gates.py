@@ -71,10 +71,13 @@ def test_structure_blocks_garbled_text(synced):
 
 def test_structure_runs_the_users_own_expectations(synced):
     expectation = {"type": "expect_column_values_to_not_match_regex", "kwargs": {"column": "text", "regex": "DRAFT"}}
-    (synced.root / "suite.json").write_text(json.dumps({"expectations": [expectation]}))
+    shares = {"column": "format", "partition_object": {"values": ["markdown"], "weights": [1]}, "threshold": 0.1}
+    with_scipy = {"type": "expect_column_kl_divergence_to_be_less_than", "kwargs": shares}
+    (synced.root / "suite.json").write_text(json.dumps({"expectations": [expectation, with_scipy]}))
     synced.configure(collection='gates.expectations = "suite.json"')
     synced.write("new.md", "DRAFT: do not rely on this.")
     assert_blocked_by(synced, "structure", "new.md")
+    assert [offender.subject for offender in synced.status().blocked[0].offenders] == ["new.md"]
 
 
 def test_acl_parity_blocks_widened_rows_and_cannot_be_overridden(synced, monkeypatch):
