@@ -1,6 +1,7 @@
 """Runs the project's Dagster jobs in this process, so that a `kp sync` shows in the UI like any other run."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from types import TracebackType
 from typing import Self
 
@@ -9,6 +10,7 @@ import dagster as dg
 from knowledge_pipeline.defs.build import definitions_of
 from knowledge_pipeline.defs.home import dagster_home
 from knowledge_pipeline.defs.resources import FULL_TAG, TRIGGER_TAG, Pipeline
+from knowledge_pipeline.defs.sqlite import unhurried_flushes
 from knowledge_pipeline.workers.run import Run
 
 _SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -20,7 +22,11 @@ class Jobs:
         self._tags = {TRIGGER_TAG: "kp sync", **({FULL_TAG: "true"} if run.full else {})}
         # Capturing compute logs would take the terminal's streams away from the progress display.
         no_logs = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
-        self._instance = dg.DagsterInstance.local_temp(str(dagster_home(run.settings)), {"compute_logs": no_logs})
+        with ExitStack() as opened:
+            opened.enter_context(unhurried_flushes())
+            home = str(dagster_home(run.settings))
+            self._instance = opened.enter_context(dg.DagsterInstance.local_temp(home, {"compute_logs": no_logs}))
+            self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -28,7 +34,7 @@ class Jobs:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._instance.dispose()
+        self._opened.close()
 
     def execute(self, job: str, partition: str) -> None:
         """Raises what the failing stage raised."""
