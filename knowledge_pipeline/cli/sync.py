@@ -2,13 +2,18 @@
 
 import time
 from collections import Counter
-from typing import Annotated
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from knowledge_pipeline.cli.options import Collection, Command, Config, Json, chosen, open_run
 from knowledge_pipeline.cli.status import show_attention, show_gates
 from knowledge_pipeline.cli.terminal import count, print_json, printable, say, say_some
+
+if TYPE_CHECKING:
+    from knowledge_pipeline.operations.summary import Summary
+    from knowledge_pipeline.workers.run import Run
 
 _STAGE_CAUSES = {
     "parse": "parse (a parser changed, a retry is due, or a decision was made)",
@@ -72,38 +77,67 @@ def sync(
     collection: Collection = None,
     full: Annotated[bool, typer.Option("--full", help="Trust no file date, and read the whole index back.")] = False,
     no_publish: Annotated[bool, typer.Option("--no-publish", help="Build and judge, but release nothing.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep running, and sync each change as it comes.")] = False,
     json: Json = False,
 ) -> None:
     """Bring the index up to date: read, build, judge and release."""
-    started, run = time.monotonic(), open_run(config, full=full)
+    run = open_run(config, full=full)
+    collections = chosen(run, collection)
+    if watch:
+        _watch(run, collection, not no_publish, json)
     from knowledge_pipeline.defs.sync import sync as run_sync
 
-    summary = run_sync(run, chosen(run, collection), release=not no_publish)
-    if json:
-        print_json(summary)
-    else:
-        say(("Documents  ", "bold"), ", ".join(f"{n:,} {kind}" for kind, n in summary.documents.items() if n) or "none")
-        work = (
-            f"{count(summary.work['parsed'], 'document')} parsed, {count(summary.work['embedded'], 'chunk')} embedded"
-        )
-        say(("Work       ", "bold"), f"{work}, in {time.monotonic() - started:.1f} s")
-        for name, status in summary.status.items():
-            published = summary.collections[name].published
-            size = f"{count(status.documents, 'document')}, {count(status.chunks, 'chunk')}"
-            if status.candidate:
-                serving = f"; {status.generation} still serves" if status.generation else ""
-                state = (f"{status.candidate} is not published{serving}", "red" if status.blocked else "yellow")
-            elif status.generation:
-                state = (f"{status.generation} {'published' if published else 'still serves'} ({size})", "green")
-            else:
-                state = ("no document to release yet", "yellow")
-            say(("Release    ", "bold"), f"{name}: ", state)
-            if published or status.candidate:
-                show_gates(status)
-            show_attention(status, 5)
-    for error in summary.errors:
-        typer.echo(f"error: {printable(error)}", err=True)
+    summary = run_sync(run, collections, release=not no_publish)
+    print_json(summary) if json else _show(summary)
+    _show_errors(summary.errors)
     raise typer.Exit(1 if summary.errors else 3 if any(s.needs_person for s in summary.status.values()) else 0)
+
+
+def _watch(run: "Run", collection: str | None, release: bool, json: bool) -> None:
+    """Reports each sync that has something new to say."""
+    from knowledge_pipeline.defs.watch import watch
+
+    typer.echo("Watching for changes. Ctrl-C stops.", err=True)
+    told: object = None
+    with closing(watch(run, collection, release=release)) as outcomes:
+        for outcome in outcomes:
+            if isinstance(outcome, Exception):
+                if told != (told := str(outcome)):
+                    if json:
+                        print_json({"error": str(outcome)}, one_line=True)
+                    _show_errors([str(outcome)])
+            elif told != (told := (outcome.status, outcome.errors)):
+                if json:
+                    print_json(outcome, one_line=True)
+                else:
+                    say((time.strftime("%H:%M:%S"), "dim"))
+                    _show(outcome)
+                _show_errors(outcome.errors)
+
+
+def _show(summary: "Summary") -> None:
+    say(("Documents  ", "bold"), ", ".join(f"{n:,} {kind}" for kind, n in summary.documents.items() if n) or "none")
+    work = f"{count(summary.work['parsed'], 'document')} parsed, {count(summary.work['embedded'], 'chunk')} embedded"
+    say(("Work       ", "bold"), f"{work}, in {summary.seconds:.1f} s")
+    for name, status in summary.status.items():
+        published = summary.collections[name].published
+        size = f"{count(status.documents, 'document')}, {count(status.chunks, 'chunk')}"
+        if status.candidate:
+            serving = f"; {status.generation} still serves" if status.generation else ""
+            state = (f"{status.candidate} is not published{serving}", "red" if status.blocked else "yellow")
+        elif status.generation:
+            state = (f"{status.generation} {'published' if published else 'still serves'} ({size})", "green")
+        else:
+            state = ("no document to release yet", "yellow")
+        say(("Release    ", "bold"), f"{name}: ", state)
+        if published or status.candidate:
+            show_gates(status)
+        show_attention(status, 5)
+
+
+def _show_errors(errors: list[str]) -> None:
+    for error in errors:
+        typer.echo(f"error: {printable(error)}", err=True)
 
 
 COMMANDS: list[Command] = [plan, sync]

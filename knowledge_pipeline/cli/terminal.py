@@ -39,9 +39,9 @@ def say_some(lines: Sequence[str], most: int | None, indent: str = "    ") -> No
         say(indent, (f"and {len(lines) - most:,} more", "dim"))
 
 
-def print_json(value: Any) -> None:
+def print_json(value: Any, *, one_line: bool = False) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=0 if one_line else 2) + b"\n")
     sys.stdout.flush()
 
 

@@ -26,6 +26,7 @@ def sync(run: Run, collections: list[str], *, release: bool = True) -> Summary:
         tally, plan = Tally(run, collections), make_plan(run, collections)
         for source in plan.sources:
             heartbeat(run, source)
+            run.scans[source] = plan.sources[source].scan
         if plan.pending:
             _carry_out(run, plan, release, errors)
         maintain(run, nightly=run.full)

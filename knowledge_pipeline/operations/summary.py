@@ -5,6 +5,7 @@ from collections import Counter
 import polars as pl
 from msgspec import Struct
 
+from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.releases import Cursor, GateStatus
 from knowledge_pipeline.operations.names import departed
 from knowledge_pipeline.operations.status import CollectionStatus, collection_status
@@ -25,6 +26,7 @@ class Summary(Struct, frozen=True):
     collections: dict[str, Outcome]
     status: dict[str, CollectionStatus]
     errors: list[str]
+    seconds: float
 
 
 class Tally:
@@ -60,7 +62,14 @@ class Tally:
             for name, state in status.items()
         }
         work = {kind: run.work[kind] for kind in ("parsed", "embedded")}
-        return Summary({kind: documents[kind] for kind in kinds}, work, outcomes, status, errors)
+        return Summary(
+            {kind: documents[kind] for kind in kinds},
+            work,
+            outcomes,
+            status,
+            errors,
+            round((utc_now() - run.now).total_seconds(), 3),
+        )
 
     def _changes(self, collection: str, before: Cursor) -> dict[str, int]:
         """Each source object counts once. One that is held or quarantined counts as that and as nothing else."""

@@ -26,6 +26,7 @@ NAME = "capture"
 PURGED = "purged"
 _DELETED = "the source says that it was deleted"
 _MAX_SIDECAR_BYTES = 1 << 20
+_SCAN_HOLDS_FOR = timedelta(seconds=10)
 _RETRY_UNREADABLE_AFTER = timedelta(minutes=1)
 
 
@@ -39,6 +40,8 @@ class Scan(NamedTuple):
     marker: SourceObject | None  # of an export that has been completed since the last scan
     mark: Mark  # what capture leaves, but for its cursor
     pending: bool
+    against: tuple[object, ...]  # the state of the tables that it was compared with
+    ended_at: datetime
 
     @property
     def problem(self) -> str | None:
@@ -74,7 +77,7 @@ class _Purges:
 
 
 def scan(run: Run, name: str) -> Scan:
-    settings, max_mb = run.settings.sources[name], run.settings.parsing.max_file_mb
+    settings, max_mb, against = run.settings.sources[name], run.settings.parsing.max_file_mb, _state(run, name)
     source, purges = open_source(run.store, name), _Purges(run, name)
     last = run.store.mark(run.settings.tenant_of(name), NAME, name)
     contract = ids.record_digest((settings, max_mb, sorted(parser_contracts()), purges.revision))
@@ -106,9 +109,14 @@ def scan(run: Run, name: str) -> Scan:
     mark = Mark(stage=NAME, partition=name, contract=contract, due_at=due_at, problem=problem, at=run.now)
     unmarked = not (last and intact) or last.problem != problem or bool(last.due_at and last.due_at <= run.now)
     unread = isinstance(source, Streamed) and source.stream.rows
-    return Scan(
-        source, listing, changed, missing, marker, mark, bool(changed or missing or marker or unread or unmarked)
-    )
+    pending = bool(changed or missing or marker or unread or unmarked)
+    return Scan(source, listing, changed, missing, marker, mark, pending, against, utc_now())
+
+
+def _state(run: Run, name: str) -> tuple[object, ...]:
+    store, tenant, place = run.store, run.settings.tenant_of(name), run.store.place_of(name)
+    decisions = store.decisions[run.settings.sources[name].collection]
+    return store.mark(tenant, NAME, name), store.snapshots[place].head(), store.events[place].head(), decisions.head()
 
 
 def _list(run: Run, name: str, source: Source, last: Mark | None) -> tuple[Listing, set[str] | None]:
@@ -160,7 +168,9 @@ def capture(run: Run, name: str) -> int:
     """Returns the number of snapshots added. A source that cannot be listed is recorded as such, not raised."""
     run.store.create()
     with run.store.objects.lock(f"{NAME}-{name}"):
-        found = scan(run, name)
+        found: Scan | None = run.scans.pop(name, None)
+        if not (found and found.against == _state(run, name) and utc_now() - found.ended_at < _SCAN_HOLDS_FOR):
+            found = scan(run, name)
         if not found.pending:
             return 0
         snapshots = run.store.snapshots[run.store.place_of(name)]

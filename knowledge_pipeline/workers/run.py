@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.encoder.select import configured_encoder, known_card
@@ -38,6 +39,7 @@ class Run:
     full: bool = False  # trusts no file date and no mark, and reads the whole index back
     progress: Progress = no_progress
     work: Counter[str] = field(default_factory=Counter)
+    scans: dict[str, Any] = field(default_factory=dict)  # by source: what its plan has listed, for capture to use
     _engines: dict[str, Engine] = field(default_factory=dict)
 
     @property
