@@ -1,11 +1,16 @@
-"""One CocoIndex update of `docs` into LanceDB, in the current folder. The argument is the model."""
+"""One CocoIndex update of `docs` into LanceDB, in the current folder. The first argument is the model.
 
+With --live it keeps running, and with --stand-in it gives random vectors. What it encodes is noted in `encoded.jsonl`.
+"""
+
+import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import cocoindex as coco
+import numpy as np
 from cocoindex.connectors import lancedb, localfs
 from cocoindex.ops.sentence_transformers import SentenceTransformerEmbedder
 from cocoindex.ops.text import RecursiveSplitter
@@ -16,6 +21,27 @@ from numpy.typing import NDArray
 DATABASE = coco.ContextKey("database")
 EMBEDDER = coco.ContextKey("embedder", detect_change=True)
 SPLITTER = RecursiveSplitter()
+LIVE = "--live" in sys.argv
+
+
+class Noting:
+    def __init__(self, model):
+        self._model = model
+
+    def __getattr__(self, name):
+        return getattr(self._model, name)
+
+    def encode(self, texts, **options):
+        if "--stand-in" in sys.argv:
+            return np.random.default_rng().random((len(texts), self.get_sentence_embedding_dimension()), np.float32)
+        with Path("encoded.jsonl").open("a") as notes:
+            print(json.dumps(texts), file=notes)
+        return self._model.encode(texts, **options)
+
+
+class Embedder(SentenceTransformerEmbedder):
+    def _get_model(self):
+        return Noting(super()._get_model())
 
 
 @dataclass
@@ -30,7 +56,7 @@ class Passage:
 async def resources(builder):
     builder.settings.db_path = Path("cocoindex.db")
     builder.provide(DATABASE, await lancedb.connect_async("lancedb"))
-    builder.provide(EMBEDDER, SentenceTransformerEmbedder(sys.argv[1]))
+    builder.provide(EMBEDDER, Embedder(sys.argv[1]))
     yield
 
 
@@ -51,8 +77,9 @@ async def add_file(file, table):
 async def update(folder):
     schema = await lancedb.TableSchema.from_class(Passage, primary_key=["id"])
     table = await lancedb.mount_table_target(DATABASE, "passages", schema)
-    files = localfs.walk_dir(folder, recursive=True, path_matcher=PatternFilePathMatcher(included_patterns=["**/*.md"]))
+    matcher = PatternFilePathMatcher(included_patterns=["**/*.md"])
+    files = localfs.walk_dir(folder, recursive=True, path_matcher=matcher, live=LIVE)
     await coco.mount_each(add_file, files.items(), table)
 
 
-coco.App(coco.AppConfig(name="benchmark"), update, folder=Path("docs")).update_blocking()
+coco.App(coco.AppConfig(name="benchmark"), update, folder=Path("docs")).update_blocking(live=LIVE)
