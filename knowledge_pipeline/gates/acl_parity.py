@@ -55,7 +55,7 @@ def _canaries(seen: Inspection) -> Iterator[Offender | None]:
     for document_id, (row, vector) in first.items():
         only = Filter(must=(Terms("document_id", frozenset([document_id])),))
         for caller in _shut_out(chosen[document_id], before.get(document_id)):
-            guard = access_filter(caller, seen.registry.cursor.at) & only
+            guard = only & access_filter(caller, seen.registry.cursor.at)
             for mode, hits in (
                 ("keyword", seen.index.keyword(row.text[:200], guard, 1)),
                 ("vector", seen.index.vector(vector, guard, 1)),

@@ -1,9 +1,10 @@
 """Which files are read, by which reader, and the revision of each reader."""
 
 import os
+import posixpath
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -51,7 +52,7 @@ _BY_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in for
 
 
 def format_of(path: str, pdf_parser: str = "fast") -> str | None:
-    name = _BY_SUFFIX.get(PurePosixPath(path).suffix.lower())
+    name = _BY_SUFFIX.get(posixpath.splitext(path)[1].lower())
     return "pdf-docling" if name == "pdf" and pdf_parser == "docling" else name
 
 

@@ -2,20 +2,19 @@
 
 import mmap
 import uuid
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import numpy.typing as npt
-import polars as pl
 import simsimd
 
-from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Batch, Filter, Period, Row, Terms, Vectors
+from knowledge_pipeline.engines.embedded.filters import Mask, filter_columns
+from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Batch, Filter, Row, Vectors
 from knowledge_pipeline.store.frames import to_frame
 
 Numbers = npt.NDArray[np.int64]
-Mask = npt.NDArray[np.bool_]
 
 _DECODER = msgspec.msgpack.Decoder(Row)
 _EXACT_ROWS = 2000  # up to so many are simply all compared
@@ -66,15 +65,11 @@ class Segment:
         self._rows = _mapped(folder / f"{name}.rows")
         self._packed_filters = _mapped(folder / f"{name}.filters")
         self._dead = dead
-        self._matching = lru_cache(maxsize=256)(self._match)
+        self._filters = filter_columns(folder / f"{name}.filters")
 
     @cached_property
     def live(self) -> Mask:
         return ~np.isin(self.numbers, self._dead)
-
-    @cached_property
-    def _filters(self) -> pl.DataFrame:
-        return pl.read_ipc(self._packed_filters[:])
 
     def row(self, position: int) -> Row:
         return _DECODER.decode(self._rows[self._starts[position] : self._ends[position]])
@@ -95,25 +90,8 @@ class Segment:
 
     def passing(self, filter: Filter) -> Mask:
         mask = self.live.copy()
-        for clause in filter.must:
-            mask &= self._matching(clause) if isinstance(clause, Terms) else self._within(clause)
-        for clause in filter.must_not:
-            mask &= ~(self._matching(clause) if isinstance(clause, Terms) else self._within(clause))
+        for clauses, wanted in ((filter.must, True), (filter.must_not, False)):
+            for clause in clauses:
+                if mask.any():
+                    mask &= self._filters.matching(clause, self._packed_filters) == wanted
         return mask
-
-    def _match(self, terms: Terms) -> Mask:
-        column, values = self._filters[terms.field], list(terms.values)
-        found = (
-            column.list.eval(pl.element().is_in(values)).list.any() if column.dtype == pl.List else column.is_in(values)
-        )
-        return found.fill_null(False).to_numpy()
-
-    @cached_property
-    def _seconds(self) -> dict[str, npt.NDArray[np.float64]]:
-        """Missing times are NaN, which is within no period."""
-        return {name: (self._filters[name].dt.epoch("us") / 1e6).to_numpy() for name in TIME_FIELDS}
-
-    def _within(self, period: Period) -> Mask:
-        start = period.start.timestamp() if period.start else -np.inf
-        end = period.end.timestamp() if period.end else np.inf
-        return (self._seconds[period.field] >= start) & (self._seconds[period.field] < end)

@@ -1,0 +1,58 @@
+"""Which rows of a segment meet a clause. Generations share segments, so what is worked out outlasts a release."""
+
+import mmap
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from knowledge_pipeline.model.rows import Period, Terms
+
+Mask = npt.NDArray[np.bool_]
+
+_SEGMENTS, _MASKS = 256, 256  # remembered, and for each of them
+
+
+class FilterColumns:
+    """It keeps no hold on the file, which goes when its last generation does."""
+
+    def __init__(self) -> None:
+        self._columns: dict[str, pl.Series] = {}
+        self._seconds: dict[str, npt.NDArray[np.float64]] = {}
+        self._masks: dict[Terms, Mask] = {}
+
+    def matching(self, clause: Terms | Period, file: mmap.mmap) -> Mask:
+        if isinstance(clause, Period):
+            if clause.field not in self._seconds:  # a missing time is NaN, which is within no period
+                self._seconds[clause.field] = (_read(file, clause.field).dt.epoch("us") / 1e6).to_numpy()
+            start = clause.start.timestamp() if clause.start else -np.inf
+            end = clause.end.timestamp() if clause.end else np.inf
+            return (self._seconds[clause.field] >= start) & (self._seconds[clause.field] < end)
+        masks = self._masks
+        if (mask := masks.get(clause)) is None:
+            if clause.field not in self._columns:
+                self._columns[clause.field] = _read(file, clause.field)
+            mask = _any_of(self._columns[clause.field], list(clause.values))
+            self._masks = dict([*masks.items(), (clause, mask)][-_MASKS:])  # a new one, since threads share it
+        return mask
+
+
+def filter_columns(file: Path) -> FilterColumns:
+    stat = file.stat()
+    return _remembered(file.name, stat.st_ino, stat.st_mtime_ns)
+
+
+@lru_cache(_SEGMENTS)
+def _remembered(*identity: object) -> FilterColumns:
+    return FilterColumns()
+
+
+def _read(file: mmap.mmap, column: str) -> pl.Series:
+    return pl.read_ipc(file[:], columns=[column]).to_series()
+
+
+def _any_of(column: pl.Series, values: list[str]) -> Mask:
+    found = column.list.eval(pl.element().is_in(values)).list.any() if column.dtype == pl.List else column.is_in(values)
+    return found.fill_null(False).to_numpy()
