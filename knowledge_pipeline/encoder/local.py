@@ -47,8 +47,10 @@ class LocalEncoder(Counting):
         return unit_length(runtime.run_shared(ids[0])[None] if len(ids) == 1 else runtime.run(ids))
 
     def warm_up(self) -> None:
-        (self._openvino if self._exported else self._reference)()
-        if not self.vocabulary():
+        if self._exported:  # the first run pages the weights in, and lays them out for the kernels
+            self._openvino().run(self.token_ids(["text"], ""))
+        else:
+            self._reference()
             self.tokenizer()
 
     def _by_reference(self, texts: Sequence[str], prompt: str, task: str) -> Vectors:

@@ -7,7 +7,7 @@ from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.encoder.reranker import reranker_named
 from knowledge_pipeline.engines.base import Index, Scored
 from knowledge_pipeline.model.errors import suggest
-from knowledge_pipeline.model.rows import Filter, Row, Terms
+from knowledge_pipeline.model.rows import Filter, Row, Terms, Vectors
 from knowledge_pipeline.model.text import normalize
 from knowledge_pipeline.search.copies import MAX_LOOKUP, fold, with_copies
 from knowledge_pipeline.search.filters import BadSearch
@@ -59,7 +59,11 @@ class Answerer:
         reranker = None if request.rerank is False else options.reranker
         wordings = self._synonyms.current().wordings(query) if self._synonyms else [query]
         share, wanted = share_of(k, options.per_document), max(k, options.rerank_depth) if reranker else k
-        found_first = candidates(index, encoder, wordings, filter, request.mode, wanted, share, self._authority)
+
+        def encode(text: str) -> Vectors:
+            return encoder().encode_queries([text]).ravel()
+
+        found_first = candidates(index, encode, wordings, filter, request.mode, wanted, share, self._authority)
         ranked = fold(found_first, self._authority)
         if reranker:
             shortlist = [hit.row for hit in spread(ranked, wanted, max(share, wanted // 3))]

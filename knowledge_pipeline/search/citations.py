@@ -142,7 +142,7 @@ def open_citation(store: Store, collection: str, citation: str, held: frozenset[
     if not (chunk and entry):
         raise NotFound(NO_CITATION)
     version = entry.version
-    parses = store.canonical[store.settings.collections[collection].tenant].scan()
+    parses = store.canonical[store.settings.collections[collection].tenant].having([version.parse_key])
     return Passage(
         document_id=entry.document_id,
         document_version_id=version.document_version_id,
@@ -154,11 +154,12 @@ def open_citation(store: Store, collection: str, citation: str, held: frozenset[
         text=chunk.text,
         places=chunk.places,
         raw_digest=version.raw_digest,
-        format=parses.filter(parse_key=version.parse_key).select("format").collect().item(0, 0),
+        format=parses.select("format").collect().item(0, 0),
         standing=revisions.standing(entry),
     )
 
 
 def _chunk(store: Store, sources: Iterable[str], representation: str, chunk_id: str) -> Chunk | None:
-    wanted = (pl.col("representation_id") == pl.lit(representation), pl.col("chunk_id") == pl.lit(chunk_id))
-    return next((chunk for name in sources for chunk in store.chunks[store.place_of(name)].current(*wanted)), None)
+    parts = (store.chunks[store.place_of(name)] for name in sources)
+    found = (part.read(part.having([representation]).filter(chunk_id=pl.lit(chunk_id))) for part in parts)
+    return next((chunk for chunks in found for chunk in chunks), None)

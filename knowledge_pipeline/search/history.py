@@ -33,7 +33,6 @@ from knowledge_pipeline.store.frames import from_frame
 from knowledge_pipeline.store.generations import Generations, generation_name, generation_number
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import is_ahead
-from knowledge_pipeline.store.table import among
 
 
 def history_folder(settings: Settings, collection: str) -> Path:
@@ -151,10 +150,11 @@ class History:
                 yield Batch(rows, np.stack([np.frombuffer(vectors[chunk.input_digest], "<f4") for chunk in listed]))
 
     def _chunks(self, contracts: Contracts, entries: list[Entry]) -> dict[str, list[Chunk]]:
-        wanted = among("representation_id", {entry.version.representation_id for entry in entries})
-        parts = [self._store.chunks[contracts.tenant, source].scan() for source in {entry.source for entry in entries}]
+        wanted = {entry.version.representation_id for entry in entries}
+        sources = {entry.source for entry in entries}
+        parts = [self._store.chunks[contracts.tenant, source].having(wanted) for source in sources]
         preferred = pl.col("chunker").sort_by(pl.col("chunker") == contracts.chunker, "seq").last()
-        rows = pl.concat(parts).filter(wanted).filter(pl.col("chunker") == preferred.over("representation_id"))
+        rows = pl.concat(parts).filter(pl.col("chunker") == preferred.over("representation_id"))
         chunks = defaultdict(list)
         for chunk in from_frame(Chunk, rows.sort("ordinal").collect()):
             chunks[chunk.representation_id].append(chunk)

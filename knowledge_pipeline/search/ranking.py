@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Literal
 
-from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.engines.base import Index, Scored
-from knowledge_pipeline.model.rows import Filter, Terms
+from knowledge_pipeline.model.rows import Filter, Terms, Vectors
 from knowledge_pipeline.search.copies import Sameness, fold, sameness
 from knowledge_pipeline.search.fusion import Key, Leg, by_keyword, fuse, key_of, ordered
 
@@ -18,10 +17,10 @@ _MAX_DEPTH = 4000
 _ROUNDS = 6
 
 
-def rank(index: Index, encoder: Callable[[], Encoder], query: str, filter: Filter, mode: Mode, k: int) -> list[Scored]:
-    """The best `k` by the default settings, with copies left apart."""
+def rank(index: Index, vector: Vectors, query: str, filter: Filter, k: int) -> list[Scored]:
+    """The best `k` by the default settings, with copies left apart. `vector` is the query's."""
     share = share_of(k)
-    return spread(candidates(index, encoder, [query], filter, mode, k, share, {}), k, share)
+    return spread(candidates(index, lambda _: vector, [query], filter, "hybrid", k, share, {}), k, share)
 
 
 def share_of(k: int, per_document: int | None = None) -> int:
@@ -41,7 +40,7 @@ def spread(ranked: list[Scored], k: int, share: int) -> list[Scored]:
 
 def candidates(
     index: Index,
-    encoder: Callable[[], Encoder],
+    encode: Callable[[str], Vectors],
     wordings: Sequence[str],
     filter: Filter,
     mode: Mode,
@@ -49,12 +48,12 @@ def candidates(
     share: int,
     authority: Mapping[str, int],
 ) -> list[Scored]:
-    """Passages in order, enough to fill `k` places. `encoder` is called only if the mode needs it.
+    """Passages in order, enough to fill `k` places. `encode` is called only if the mode needs it.
 
     `wordings` are the query and what its synonyms make of it.
     """
     text = "\n".join(wordings)
-    vector = cache(lambda: encoder().encode_queries([text])[0])
+    vector = cache(lambda: encode(text))
     keyword = _Search(partial(index.keyword, text))
     nearest = _Search(lambda filter, depth: index.vector(vector(), filter, depth))
     legs = {"hybrid": [keyword, nearest], "keyword": [keyword], "vector": [nearest]}[mode]

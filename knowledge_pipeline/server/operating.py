@@ -126,6 +126,7 @@ def _accept(service: Service, caller: Caller, source: str, body: bytes) -> Accep
     except ValueError as error:
         raise Refused(400, f"The request cannot be read: {error}.") from None
     batch = given if isinstance(given, list) else [given]
+    submit(service.store, source, [])  # what this raises is a fault of the settings, not of the sender
     try:
         submit(service.store, source, batch)
     except UsageError as error:

@@ -56,6 +56,8 @@ def site(tmp_path_factory, issuer):
     project.write("점검.txt", "정기 점검\r\n\r\n배기 필터는 석 달마다 교체합니다.\r\n".encode("cp949"))
     project.write("markup.txt", f"Beware of this: {MARKUP}\n")
     project.sidecar("markup.txt", title=MARKUP, tags=[MARKUP], url="javascript:document.title=1")
+    parts = "".join(f"| P-{n} | {name} | {n + 2} |\n" for n, name in enumerate("rod cap nut hub flange".split()))
+    project.write("parts.md", f"# Parts\n\n| Code | Name | Stock |\n|---|---|---|\n{parts}")
     project.write("pump.pdf", pdf(*PUMP))
     project.write("hr/broken.docx", b"not a document")
     project.sync()

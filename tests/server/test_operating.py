@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from knowledge_pipeline import KnowledgeBase
 from knowledge_pipeline.operations.revoke import revoke
-from tests.project import HR_RULE, KP, SALARY, TRAVEL, ingest
+from tests.project import HR_RULE, KP, SALARY, TRAVEL, Project, ingest
 from tests.server.harness import MAIN, Site, said, serving
 
 KEYS = """
@@ -46,7 +46,7 @@ def test_metrics_give_the_slos_and_name_no_document_and_no_other_tenant(site):
     hit = site.hits("zirconium", "hr")[0]
     site.get(f"{MAIN}/documents/{hit['document_id']}", "hr")
     text = site.get("/metrics", "scraper").text
-    assert [metric(text, f"kp_{name}") for name in ("up", "documents", "quarantined", "backlog")] == [1, 7, 1, 0]
+    assert [metric(text, f"kp_{name}") for name in ("up", "documents", "quarantined", "backlog")] == [1, 8, 1, 0]
     assert metric(text, "kp_gate_status", gate="completeness", status="warned") == 1
     assert metric(text, "kp_lag_seconds", stage="total", percentile="95") > 0
     assert metric(text, "kp_http_requests_total", route="document", status="200") >= 1
@@ -75,6 +75,20 @@ def test_it_follows_the_first_release_later_ones_and_a_revoke(project, uncached)
         assert site.get(f"{MAIN}/citations/{citation}", "staff").status_code == 404
         revoke(project.run(), "main", None, "user:park")
         assert site.search("receipts", "ops", {"as": "group:hr"}).status_code == 403
+
+
+def test_it_serves_from_opensearch_too(tmp_path, opensearch, prefix):
+    project = Project(tmp_path, index=opensearch, **{"opensearch.prefix": prefix})
+    project.configure(source=HR_RULE, more=KEYS)
+    project.write("travel.md", TRAVEL)
+    project.write("hr/salary.md", SALARY)
+    project.sync()
+    with serving(project) as site:
+        (hit,) = site.hits("receipts zirconium", "staff", mode="hybrid")
+        assert site.get(f"{MAIN}/citations/{hit['citation']['id']}", "staff").json()["passage"]["path"] == "travel.md"
+        assert site.paths("zirconium", "ops", {"as": "group:hr"}) == {"hr/salary.md"}
+        revoke(project.run(), "main", "travel.md", None)
+        assert not site.hits("receipts", "staff", mode="hybrid")
 
 
 def answers_through_a_sync(site):
@@ -135,14 +149,15 @@ def test_only_an_operator_learns_what_is_broken(synced):
         assert [site.get("/v1/me", "staff", headers={"Host": host}).status_code for host in hosts] == [200, 421]
 
 
-def test_events_need_their_own_permission(site, issuer):
+def test_events_need_their_own_permission(site, issuer, caplog):
     def send(who, source="docs"):
         return said(site.request("POST", f"/v1/sources/{source}/events", who, json=EVENT))
 
     assert {send(who)[0] for who in ("hr", "ops", issuer.token())} == {403}
     assert send("cms", "theirs") == send("cms", "none") == send(issuer.token(org="rival", realm={"roles": "publisher"}))
     assert send("cms", "theirs")[0] == 404
-    assert "takes no events" in send(issuer.token(realm={"roles": "publisher"}))[1]["detail"]
+    assert send(issuer.token(realm={"roles": "publisher"}))[0] == 503  # the sender is not at fault, and should retry
+    assert "takes no events" in caplog.text
     assert site.request("POST", "/v1/sources/docs/events", "cms", content=iter([b" " * 3001])).status_code == 413
 
 

@@ -30,10 +30,10 @@ def mean_scores(scores: Sequence[Score]) -> dict[str, float]:
 
 def score_questions(run: Run, index: Index, questions: Sequence[Question]) -> list[Score]:
     encoder = encoder_for(index.meta.contracts.model, run.settings)
-    scores = []
-    for question in questions:
+    vectors, scores = encoder.encode_queries([question.query for question in questions]), []
+    for question, vector in zip(questions, vectors, strict=True):
         filter = Filter() if question.held is None else access_filter(question.held, run.now)
-        rows = [hit.row for hit in rank(index, lambda: encoder, question.query, filter, "hybrid", _CHUNKS)]
+        rows = [hit.row for hit in rank(index, vector, question.query, filter, _CHUNKS)]
         quote = " ".join((question.quote or "").split()).casefold()
         quoting = {row.document_id for row in rows if quote in " ".join(row.text.split()).casefold()}
         documents = list(dict.fromkeys(row.document_id for row in rows))[:K]

@@ -93,7 +93,7 @@ function card(state, hit) {
     "a.hit.card",
     { href: address({ ...state, cite: hit.citation.id }), "data-citation": hit.citation.id, lang: hit.language },
     el("div.row", el("h2", hit.title, headings(hit) && el("span", ` › ${headings(hit)}`)), el("span.quiet", hit.score.toFixed(2))),
-    el("p.snippet", snippet(hit.text, state.q)),
+    snippet(hit.text, state.q),
     el(
       "div.labels",
       el("span.path", hit.citation.label),
