@@ -1,6 +1,7 @@
 """A loopback proxy in front of a real server, to add what that server lacks: TLS, logins and faults."""
 
 import json
+import socket
 import ssl
 import threading
 from contextlib import contextmanager, suppress
@@ -30,9 +31,31 @@ class Answer(NamedTuple):
 class Proxy:
     """`rule` is given each request, and returns an answer, or None to let the real server give it."""
 
-    def __init__(self, target):
+    def __init__(self, target, certificate):
         self.address, self.requests, self.rule = "", [], lambda request: None
-        self._target = urlsplit(target).netloc
+        self._target, self._certificate, self._port = urlsplit(target).netloc, certificate, 0
+
+    def start(self):
+        """On the port that it had before."""
+        self._server = server = ThreadingHTTPServer(("127.0.0.1", self._port), _Handler, bind_and_activate=False)
+        server.request_queue_size = 128
+        server.server_bind()
+        server.server_activate()
+        if self._certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(self._certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.proxy, server.connections, self._port = self, set(), server.server_port
+        self.address = f"{'https' if self._certificate else 'http'}://127.0.0.1:{self._port}"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def stop(self):
+        """As a server that has ended: open connections break, and new ones are refused."""
+        self._server.shutdown()
+        self._server.server_close()
+        for connection in list(self._server.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def forward(self, request):
         connection = HTTPConnection(self._target, timeout=120)
@@ -66,25 +89,18 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = serve
 
     def handle(self):
-        with suppress(ConnectionError):
+        self.server.connections.add(self.connection)
+        with suppress(OSError):
             super().handle()
+        self.server.connections.discard(self.connection)
 
 
 @contextmanager
 def proxy_to(target, certificate=None):
     """`certificate` is a PEM file that holds its key too."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False) as server:
-        server.request_queue_size = 128
-        server.server_bind()
-        server.server_activate()
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate)
-            server.socket = context.wrap_socket(server.socket, server_side=True)
-        server.proxy = Proxy(target)
-        server.proxy.address = f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield server.proxy
-        finally:
-            server.shutdown()
+    proxy = Proxy(target, certificate)
+    proxy.start()
+    try:
+        yield proxy
+    finally:
+        proxy.stop()

@@ -1,6 +1,9 @@
 """The list of commands."""
 
+from typing import Any
+
 import typer
+from typer.core import TyperCommand
 
 from knowledge_pipeline.cli import (
     decide,
@@ -9,6 +12,7 @@ from knowledge_pipeline.cli import (
     init,
     options,
     releases,
+    repair,
     search,
     serve,
     status,
@@ -16,6 +20,14 @@ from knowledge_pipeline.cli import (
     ui,
     withdraw,
 )
+from knowledge_pipeline.cli.interrupts import end_soon_after_ctrl_c
+
+
+class _Interruptible(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        end_soon_after_ctrl_c()
+        return super().invoke(ctx)
+
 
 app = typer.Typer(
     help="Keep a search index true to its documents.",
@@ -27,6 +39,6 @@ app = typer.Typer(
 )
 app.callback()(options.root)
 
-for module in (init, sync, search, status, evaluate, releases, duplicates, decide, withdraw, ui, serve):
+for module in (init, sync, search, status, evaluate, releases, duplicates, decide, withdraw, repair, ui, serve):
     for command in module.COMMANDS:
-        app.command()(command)
+        app.command(cls=TyperCommand if module in (ui, serve) else _Interruptible)(command)  # servers shut down

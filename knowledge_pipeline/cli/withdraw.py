@@ -1,13 +1,17 @@
 """The commands that take documents away: `kp revoke`, `kp purge` and `kp hold`."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from knowledge_pipeline.cli.options import Collection, Command, Config, Json, Reason, chosen, open_run
-from knowledge_pipeline.cli.terminal import count, print_json, say, say_some
+from knowledge_pipeline.cli.terminal import count, print_json, printable, say, say_some
 from knowledge_pipeline.model.errors import UsageError
+
+if TYPE_CHECKING:
+    from knowledge_pipeline.model.decisions import Decision
+    from knowledge_pipeline.workers.run import Run
 
 _NAMED = typer.Argument(metavar="PATH_OR_ID", help="A document's path or id, a folder, or a glob.")
 Lift = Annotated[bool, typer.Option("--lift", help="Undo it.")]
@@ -37,7 +41,28 @@ def revoke(
             rows, released[each] = rows + revoked.decisions, revoked.generation
     if json:
         print_json({"decisions": rows, "released": released})
-        return
+    else:
+        _show_revoke(run, rows, released, name, principal, lift)
+    if not lift:
+        _fail_for_strays(run)
+
+
+def _fail_for_strays(run: "Run") -> None:
+    from knowledge_pipeline.operations.strays import stray_warnings
+
+    if warnings := stray_warnings(run):
+        typer.echo("\n".join(f"error: {printable(warning)}" for warning in warnings), err=True)
+        raise typer.Exit(1)
+
+
+def _show_revoke(
+    run: "Run",
+    rows: list["Decision"],
+    released: dict[str, str | None],
+    name: str | None,
+    principal: str | None,
+    lift: bool,
+) -> None:
     if not rows:
         raise UsageError("No such revoke stands. Give the same document and --principal as when it was made.")
     paths = sorted({row.path for row in rows if row.path})
@@ -81,14 +106,15 @@ def purge(
     copies = purges.remaining_copies(run, collection, rows)
     if json:
         print_json({"purged": [{"document_id": row.document_id, "path": row.path} for row in rows], "copies": copies})
-        return
-    say((f"Purged {documents}", "bold"))
-    say_some(paths, 10)
-    if any(row.at_source for row in rows):
-        say("Files at the source are untouched. They will not be captured again unless their bytes change.")
-    if copies:
-        say(("The same bytes stay in the store until these are purged too:", "yellow"))
-        say_some(copies, 10)
+    else:
+        say((f"Purged {documents}", "bold"))
+        say_some(paths, 10)
+        if any(row.at_source for row in rows):
+            say("Files at the source are untouched. They will not be captured again unless their bytes change.")
+        if copies:
+            say(("The same bytes stay in the store until these are purged too:", "yellow"))
+            say_some(copies, 10)
+    _fail_for_strays(run)
 
 
 def hold(

@@ -10,8 +10,8 @@ from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Row, Vectors
 class IndexGone(PipelineError):
     """The engine does not hold this generation whole: it was retired, deleted or damaged."""
 
-    def __init__(self, generation: str, cause: object = "it is not in the engine") -> None:
-        super().__init__(f"Generation {generation} cannot be read ({cause}). `kp sync` rebuilds it from the tables.")
+    def __init__(self, generation: str, cause: object = "it is not in the engine", command: str = "kp sync") -> None:
+        super().__init__(f"Generation {generation} cannot be read ({cause}). `{command}` rebuilds it from the tables.")
 
 
 class Scored(NamedTuple):

@@ -1,6 +1,8 @@
 """Errors that are meant for people. Each message names the cause and what to do next."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
 
 
@@ -42,6 +44,18 @@ class ParseError(PipelineError):
 
     def __str__(self) -> str:
         return self.message
+
+
+def as_pipeline_error(error: Exception) -> PipelineError | None:
+    """None for what looks like a fault of the program. polars reads lazily, so its errors turn up anywhere."""
+    if isinstance(error, PipelineError):
+        return error
+    cause = " ".join(str(error).split())[:500].rstrip(".")
+    if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+        return PipelineError(f"The disk is full: {cause}. Free some space, and run again.")
+    if type(error).__module__.startswith("polars") and type(error).__name__ == "ComputeError":
+        return PipelineError(f"A table of the store cannot be read: {cause}. `kp verify` names any damaged file.")
+    return PipelineError(str(error)) if isinstance(error, OSError) else None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from knowledge_pipeline.model.decisions import Alert
 from knowledge_pipeline.model.records import Mark
 from knowledge_pipeline.model.releases import Cursor
 from knowledge_pipeline.operations.status import CollectionStatus, collection_status
+from knowledge_pipeline.operations.strays import stray_warnings
 from knowledge_pipeline.stages.index.stage import built_through
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.workers.run import Run
@@ -46,6 +47,8 @@ def conditions(run: Run, collection: str, status: CollectionStatus) -> dict[str,
         if not scanned or run.now - scanned > patience:
             since = f"since {scanned:%Y-%m-%d %H:%M} UTC" if scanned else "yet"
             found[f"scanning:{name}"] = f"The source {name} has not been scanned {since}"
+    if strays := stray_warnings(run):
+        found["stray"] = strays[0].rstrip(".")
     if late := _missed_target(run, collection, status):
         found["freshness"] = late
     return found

@@ -16,6 +16,10 @@ def departed(run: Run, collection: str) -> list[Entry]:
     return [entry for entry in run.generations(collection).entries(active).values() if entry.source not in sources]
 
 
+def sources_ever_of(run: Run, collection: str) -> set[str]:
+    return {source for built in run.generations(collection).all() for source in built.manifest.content.sources}
+
+
 def require_sound_names(run: Run, collection: str) -> None:
     """Decisions belong to a collection, so a change of name could bring back what a person has taken away."""
     active, tenant = run.active(collection), run.settings.collections[collection].tenant
@@ -42,6 +46,12 @@ def require_sound_names(run: Run, collection: str) -> None:
                 f"The source {moved.source} has moved from {other} to {collection}, which would not obey the "
                 f"{moved.relation or moved.kind.replace('_', ' ')} of {moved.path}. Move the source back, or decide "
                 f"the same again with `--collection {collection}`."
+            )
+        barred = next((d.principal for d in lost if d.kind == "revoke" and not d.document_id), None)
+        if barred and (came := joining & sources_ever_of(run, other)):
+            raise UsageError(
+                f"The source {min(came)} has moved from {other} to {collection}, which would not obey the revoke of "
+                f"{barred} everywhere. Move the source back, or run `kp revoke --principal {barred}` again."
             )
 
 

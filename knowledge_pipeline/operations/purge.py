@@ -4,11 +4,11 @@ The decision is recorded first and a mark last, so the next sync finishes a purg
 """
 
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from datetime import timedelta
 
 import polars as pl
+from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now
@@ -16,10 +16,13 @@ from knowledge_pipeline.model.decisions import Decision
 from knowledge_pipeline.model.errors import ReleaseRefused
 from knowledge_pipeline.model.records import Mark, Registration
 from knowledge_pipeline.operations.decisions import decision, lifted
-from knowledge_pipeline.operations.erasure import USES_ITS_BYTES, erase
+from knowledge_pipeline.operations.erasure import USES_ITS_BYTES, erase, no_writer
+from knowledge_pipeline.operations.names import sources_ever_of
 from knowledge_pipeline.operations.publish import release, upkeep
+from knowledge_pipeline.operations.strays import drop_local_strays
 from knowledge_pipeline.operations.subjects import find_objects
 from knowledge_pipeline.search.history import history_folder
+from knowledge_pipeline.stages.index.build import Draft, build_generation
 from knowledge_pipeline.store.frames import from_frame
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.table import among
@@ -28,12 +31,23 @@ from knowledge_pipeline.workers.run import Run
 _STAGE = "purge"
 
 
+def _registry(run: Run, collection: str) -> Registry:
+    """With the tenant's sources that have left the settings, whose documents the store still holds."""
+    cursor, tenant = Registry.newest(run.store, collection, run.now).cursor, run.settings.collections[collection].tenant
+    removed = {
+        part.values["source"]: part.head()
+        for part in run.store.versions.partitions()
+        if part.values["tenant"] == tenant and part.values["source"] not in run.settings.sources
+    }
+    return Registry(run.store, collection, replace(cursor, sources=cursor.sources | removed))
+
+
 def purgeable(run: Run, collection: str, name: str) -> list[Registration]:
     """The source objects of the named documents. Raises if any is under legal hold."""
-    registry = Registry.newest(run.store, collection, run.now)
+    registry = _registry(run, collection)
     documents = registry.documents({row.document_id for row in find_objects(registry, name, globs=True)})
     rows = [row for own in documents.values() for row in own]
-    if held := [row.path for row in rows if _on_hold(run, collection, registry, row)]:
+    if held := [row.path for row in filter(_on_hold(run, collection), rows)]:
         raise ReleaseRefused(
             f"Nothing was purged: {held[0]} is under legal hold. `kp hold --lift` or its class ends that."
         )
@@ -54,15 +68,15 @@ def remaining_copies(run: Run, collection: str, rows: list[Registration]) -> lis
     found = []
     for name, settings in run.settings.collections.items():
         if settings.tenant == run.settings.collections[collection].tenant:
-            registry = Registry.newest(run.store, name, run.now)
+            registry = _registry(run, name)
             holders = registry.history().filter(same, other, USES_ITS_BYTES).select("source_object_id").collect()
             found += registry.read(among("source_object_id", holders.to_series()))
-    return [f"{row.source}:{row.path}" for row in found]
+    return list(dict.fromkeys(f"{row.source}:{row.path}" for row in found))
 
 
 def allow_again(run: Run, collection: str, name: str, reason: str = "") -> list[Decision]:
     """Lets the next sync capture purged files that are still at their source."""
-    registry = Registry.newest(run.store, collection, run.now)
+    registry = _registry(run, collection)
     named = {row.document_id for row in find_objects(registry, name, globs=True)}
     rows = [
         lifted(d, reason) for d in registry.decisions if d.kind == "purge" and d.document_id in named and not d.lifted
@@ -75,7 +89,7 @@ def allow_again(run: Run, collection: str, name: str, reason: str = "") -> list[
 
 
 def legal_hold(run: Run, collection: str, name: str, reason: str = "", *, lift: bool = False) -> list[Registration]:
-    rows = find_objects(Registry.newest(run.store, collection, run.now), name, globs=True)
+    rows = find_objects(_registry(run, collection), name, globs=True)
     holds = {
         row.document_id: decision(
             "legal_hold", row.document_id, reason, lifted=lift, document_id=row.document_id, path=row.path
@@ -91,13 +105,14 @@ def apply_retention(run: Run, collection: str) -> None:
     days = run.settings.retention.purge_deleted_after_days
     if days > 365_000:
         return
-    registry = Registry.newest(run.store, collection, run.now)
+    registry = _registry(run, collection)
     expired = (pl.col("state") == "deleted") & (pl.col("recorded_at") <= run.now - timedelta(days=days))
     candidates = registry.objects(expired, pl.col("reason").ne_missing("purged")).select("document_id").collect()
+    on_hold = _on_hold(run, collection)
     due = {
         document_id
         for document_id, rows in registry.documents(candidates.to_series()).items()
-        if all(row.state == "deleted" and not _on_hold(run, collection, registry, row) for row in rows)
+        if all(row.state == "deleted" and not on_hold(row) for row in rows)
         and max(row.recorded_at for row in rows) <= run.now - timedelta(days=days)
     }
     run.store.decisions[collection].append(
@@ -109,28 +124,54 @@ def finish_purges(run: Run, collection: str) -> None:
     """Carries out the recorded purges that are not marked as done."""
     if not _unfinished(run, collection):
         return
-    with _no_writer(run):
+    with no_writer(run):
         head = run.store.decisions[collection].head()
         asked = {d.document_id: d for d in _unfinished(run, collection) if d.document_id}
-        registry = Registry.newest(run.store, collection, run.now)
         # Meanwhile a hold may have come, or a deleted document may have been restored.
+        on_hold = _on_hold(run, collection)
         documents = {
             key: rows
-            for key, rows in registry.documents(asked).items()
-            if not any(
-                _on_hold(run, collection, registry, row) or (asked[key].lifted and row.at_source) for row in rows
-            )
+            for key, rows in _registry(run, collection).documents(asked).items()
+            if not any(on_hold(row) or (asked[key].lifted and row.at_source) for row in rows)
         }
-        if active := run.active(collection):
-            active = release(run, collection, active)
+        indexed = _indexed_in(run, collection, {row.source for rows in documents.values() for row in rows})
+        for name in indexed:
+            if active := run.active(name):
+                release(run, name, active)
         erase(run, collection, documents)
-        if active:  # a clone would keep the deleted rows in its files
-            active = release(run, collection, active, afresh=True)
-        engine = run.engine(collection)
-        for name in set(engine.generations()) - {active.generation if active else None}:
-            engine.drop(name)
-        shutil.rmtree(history_folder(run.settings, collection), ignore_errors=True)
-        _mark(run, collection, head)
+    for name in indexed:
+        _rebuild(run, name)
+    drop_local_strays(run)
+    _mark(run, collection, head)
+
+
+def _indexed_in(run: Run, collection: str, sources: set[str]) -> list[str]:
+    """The collection, and the others of its tenant that these sources have been part of."""
+    collections = run.settings.collections
+    return [
+        name
+        for name in collections
+        if collections[name].tenant == collections[collection].tenant
+        if name == collection or not sources.isdisjoint(sources_ever_of(run, name))
+    ]
+
+
+def _rebuild(run: Run, collection: str) -> None:
+    """A clone would keep the deleted rows in its files. Restrictions are released while this builds."""
+    engine, lock = run.engine(collection), run.store.objects.lock
+    with lock(f"index-{collection}"), lock(f"rollback-{collection}"):
+        if before := run.active(collection):
+            manifest = before.manifest
+            contracts = replace(manifest.contracts, index=engine.contract)
+            same = (manifest.content, manifest.restrictions, before.judged_as, before.release)
+            fresh = build_generation(run, collection, Draft("restriction", before, {}, contracts, *same, afresh=True))
+        with lock(f"publish-{collection}"):
+            if active := run.active(collection):
+                unchanged = before and before.release == active.release
+                active = release(run, collection, fresh) if unchanged else release(run, collection, active, afresh=True)
+            for name in set(engine.generations()) - {active.generation if active else None}:
+                engine.drop(name)
+    shutil.rmtree(history_folder(run.settings, collection), ignore_errors=True)
 
 
 def _unfinished(run: Run, collection: str) -> list[Decision]:
@@ -147,7 +188,7 @@ def _mark(run: Run, collection: str, head: int) -> None:
 
 def _decisions(run: Run, collection: str, documents: set[str], reason: str, *, binding: bool = True) -> list[Decision]:
     """One for each content that each object has had, naming the path where it is now."""
-    history = Registry.newest(run.store, collection, run.now).history().filter(among("document_id", documents))
+    history = _registry(run, collection).history().filter(among("document_id", documents))
     rows = from_frame(Registration, history.sort("seq").collect())
     paths = {row.source_object_id: row.path for row in rows}
     return [
@@ -166,24 +207,11 @@ def _decisions(run: Run, collection: str, documents: set[str], reason: str, *, b
     ]
 
 
-def _on_hold(run: Run, collection: str, registry: Registry, row: Registration) -> bool:
+def _on_hold(run: Run, collection: str) -> Callable[[Registration], bool]:
+    """A hold that was placed in any collection counts, since a source may move between them."""
     classes = run.settings.collections[collection].classes
-    by_class = row.business_class in classes and classes[row.business_class].legal_hold
-    return by_class or any(
-        d.kind == "legal_hold" and d.subject == row.document_id and not d.lifted for d in registry.decisions
+    holds = [d for part in run.store.decisions.partitions() for d in part.current(pl.col("kind") == "legal_hold")]
+    held = {d.subject: not d.lifted for d in sorted(holds, key=lambda d: d.decided_at)}
+    return lambda row: (
+        held.get(row.document_id) or (row.business_class in classes and classes[row.business_class].legal_hold)
     )
-
-
-@contextmanager
-def _no_writer(run: Run) -> Iterator[None]:
-    """Tables are shared by all sources, and erasing removes any file that is not committed."""
-    locks = [
-        f"{stage}-{source}"
-        for source in run.settings.sources
-        for stage in ("capture", "parse", "identify", "chunk", "embed")
-    ]
-    locks += [f"{stage}-{name}" for stage in ("relate", "index", "publish") for name in run.settings.collections]
-    with ExitStack() as held:
-        for name in ("compact", *locks):
-            held.enter_context(run.store.objects.lock(name))
-        yield

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import PipelineError, ReleaseRefused, UsageError
 from knowledge_pipeline.model.force import has_ended, has_started, restricted
@@ -22,7 +23,8 @@ def rollback(run: Run, collection: str, name: str | None = None) -> tuple[Genera
     """Returns the content generation that is back, and the new active one. Content releases are then held."""
     if not run.active(collection):
         raise UsageError(f"{collection} has no release to roll back.")
-    with run.store.objects.lock(f"publish-{collection}"):
+    # Only the swap takes the publish lock, so that restrictions are released while this builds.
+    with run.store.objects.lock(f"rollback-{collection}"):
         generations, active = run.generations(collection), run.active(collection)
         assert active
         target = _target(run, collection, active, name)
@@ -34,9 +36,16 @@ def rollback(run: Run, collection: str, name: str | None = None) -> tuple[Genera
             "rollback", active, updates, contracts, target.manifest.content, registry.cursor, target.generation
         )
         try:
-            return target, release(run, collection, build_generation(run, collection, draft))
-        except ReleaseRefused:  # a clone inherits the faults of the very index that is being rolled back
-            return target, release(run, collection, build_generation(run, collection, draft._replace(afresh=True)))
+            return target, _release(run, collection, draft)
+        except (ReleaseRefused, IndexGone):  # a clone inherits the faults of the very index that is being rolled back
+            return target, _release(run, collection, draft._replace(afresh=True))
+
+
+def _release(run: Run, collection: str, draft: Draft) -> Generation:
+    """It also replaces content that was released while it was built: the target is what the person chose."""
+    built = build_generation(run, collection, draft)
+    with run.store.objects.lock(f"publish-{collection}"):
+        return release(run, collection, built)
 
 
 def _target(run: Run, collection: str, active: Generation, name: str | None) -> Generation:

@@ -14,6 +14,7 @@ from knowledge_pipeline.model.canonical import span_text
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import Entry, Generation, Offender
 from knowledge_pipeline.operations.replay import against_record
+from knowledge_pipeline.operations.strays import stray_aliases
 from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import outstanding
@@ -56,11 +57,14 @@ def verify(run: Run, collections: list[str]) -> Verification:
     for collection in collections:
         of = _Collection(run, collection, counts)
         checks += [
-            check("blobs", collection, "blob", "Delete any damaged blob, then run `kp sync --full`.", of.blobs),
+            check("blobs", collection, "blob", "`kp sync --full` captures them again.", of.blobs),
             check("chunks", collection, "chunk", _FROM_BACKUP, of.chunks),
             check("manifest", collection, "document", "Run `kp sync --full`.", of.manifest),
             check("index", collection, "chunk", "`kp sync --full` rebuilds it from the tables.", of.index),
         ]
+    if strays := stray_aliases(run):
+        left = [Offender(f"{alias.name} at {alias.index}", "is no longer in the settings") for alias in strays]
+        checks.append(Check("aliases", None, len(left), "stray", left, "Put the settings back, or run `kp retire`."))
     return Verification(not any(found.problems for found in checks), checks)
 
 
@@ -73,7 +77,7 @@ def _tables(run: Run, counts: Counter[str]) -> Iterator[Offender]:
                 counts["row"] += (read := len(table.scan_files([file]).collect()))
                 if read != logged:
                     yield Offender(f"{table.name}/{path}", f"has {read:,} rows, and its log says {logged:,}")
-            except (OSError, pl.exceptions.PolarsError):
+            except (PipelineError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
                 yield Offender(f"{table.name}/{path}", "is missing or damaged")
 
 

@@ -11,13 +11,13 @@ from functools import cached_property
 from pathlib import Path
 
 from knowledge_pipeline.model import ids
-from knowledge_pipeline.model.errors import SourceError
+from knowledge_pipeline.model.errors import SourceError, UsageError
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.sources.base import Listing, SourceObject
 from knowledge_pipeline.sources.folder import add_listed, readable_name
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|[^/@]+@[^/]+:")
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@|\?[^\s']+")
 _NOT_FILES = {b"120000": "a link", b"160000": "a submodule"}
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _FETCHED = "refs/heads/fetched"
@@ -40,6 +40,8 @@ class GitSource:
         address = source.uri if source.uri.startswith("git://") else source.uri.removeprefix("git:")
         if not _REMOTE.match(address):
             return cls(settings.resolve(address), source.branch or "HEAD")
+        if re.match(r"\w+://[^/]*:[^/]*[^/\d][^/]*/.*@", address) and "@" not in address.split("/")[2]:
+            raise UsageError(f"The `uri` of [sources.{name}] seems to have a password with a `/`. Write that as %2F.")
         copy = settings.local_state / "git" / f"{name}-{ids.digest(address)[:8]}"
         return cls(copy, source.branch or "HEAD", address)
 
@@ -86,9 +88,11 @@ class GitSource:
     def _fetch(self, remote: str) -> str:
         from filelock import FileLock
 
-        self._folder.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder.mkdir(parents=True, exist_ok=True)
+        for folder in (self._folder.parents[1], self._folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(f"{self._folder}.lock"):
+            for stale in (*self._folder.glob("*.lock"), *self._folder.glob("refs/**/*.lock")):
+                stale.unlink(missing_ok=True)  # a git that was killed leaves these, and the next one would stop at them
             self._git("init", "--quiet", "--bare")
             self._git(
                 "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", remote, f"+{self._branch}:{_FETCHED}"

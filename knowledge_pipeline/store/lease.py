@@ -1,16 +1,35 @@
 """A lock on S3: an object that its holder keeps rewriting, and that anyone may take once that stops."""
 
+import fcntl
 import random
+import re
+import tempfile
 import threading
 import time
 import uuid
+from contextlib import ExitStack, suppress
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 
 from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.store.s3 import Location, S3Access, reporting
 
 LEASE_SECONDS = 30.0
 _FREE = b"free"  # it is rewritten and not deleted, because few servers can delete on a condition
+
+
+def _token(holder: bytes) -> Path:
+    """A file that the holder keeps locked, so that others on its machine need not wait for its lease to run out."""
+    return Path(tempfile.gettempdir(), f"kp-lease-{holder.decode()}")
+
+
+def _is_abandoned(holder: bytes) -> bool:
+    """False unless it is certain, as for a holder on another machine."""
+    if re.fullmatch(rb"[0-9a-f]{32}", holder):
+        with suppress(OSError), _token(holder).open("rb") as token:
+            fcntl.flock(token, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return True
+    return False
 
 
 class Lease:
@@ -22,10 +41,13 @@ class Lease:
 
     def __enter__(self) -> "Lease":
         pause = 0.02
-        with reporting(f"The lock {self._uri} cannot be taken"):
+        with ExitStack() as stack, reporting(f"The lock {self._uri} cannot be taken"):
+            with suppress(OSError):
+                fcntl.flock(stack.enter_context(_token(self._holder).open("wb")), fcntl.LOCK_EX)
             while not self._take():
                 time.sleep(random.uniform(pause, 2 * pause))
                 pause = min(2 * pause, 0.5)
+            self._alive = stack.pop_all()
         self._done = threading.Event()
         self._keeper = threading.Thread(target=self._keep, daemon=True)
         self._keeper.start()
@@ -35,10 +57,11 @@ class Lease:
         self._done.set()
         self._keeper.join()
         try:
-            with reporting(self._uri):
+            with self._alive, reporting(self._uri):
                 kept = self._etag is not None and self._free()
         except PipelineError:
             return  # the work is done, and the lease runs out by itself
+        _token(self._holder).unlink(missing_ok=True)
         if not kept and kind is None:
             raise PipelineError(
                 f"The lock {self._uri} could not be renewed for {self._seconds:g} s, and another process took it. "
@@ -46,13 +69,18 @@ class Lease:
             )
 
     def _take(self) -> bool:
+        abandoned = None
         if answer := self._s3.get(self._bucket, self._key):
             # Both times are the server's, so the machines' clocks need not agree.
             age = parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"]) - answer["LastModified"]
-            if answer["Body"].read() != _FREE and age.total_seconds() <= self._seconds:
+            holder = answer["Body"].read().partition(b" ")[0]
+            abandoned = holder if _is_abandoned(holder) else None
+            if holder != _FREE and not abandoned and age.total_seconds() <= self._seconds:
                 return False
         self._etag = answer["ETag"] if answer else None
         taken = self._renew()
+        if taken and abandoned:
+            _token(abandoned).unlink(missing_ok=True)
         if taken and not answer:
             self._check_conditions()
         return taken

@@ -1,11 +1,13 @@
 """Where a store keeps its bytes and its locks."""
 
 import os
-import tempfile
+import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
+
+from knowledge_pipeline.model.errors import PipelineError
 
 
 class Objects(Protocol):
@@ -27,6 +29,9 @@ class Objects(Protocol):
 
     def create(self, key: str, data: bytes) -> None:
         """Writes all of it or nothing. A key that exists keeps what it has."""
+
+    def put(self, key: str, data: bytes) -> None:
+        """Like `create`, but a key that holds other bytes, as a damaged blob does, gets these."""
 
     def delete(self, key: str) -> None: ...
 
@@ -63,16 +68,25 @@ class LocalObjects:
 
     def create(self, key: str, data: bytes) -> None:
         path = self._root / key
-        if path.exists():
-            return
-        self._make_folder(path.parent)
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as partial:
-            partial.write(data)
-            partial.flush()
-            try:
-                os.link(partial.name, path)
-            except FileExistsError:
-                return
+        if not path.exists():
+            with self._written(key, data) as partial, suppress(FileExistsError):
+                os.link(partial, path)
+
+    def put(self, key: str, data: bytes) -> None:
+        if self.read(key) != data:
+            with self._written(key, data) as partial:
+                partial.replace(self._root / key)
+
+    @contextmanager
+    def _written(self, key: str, data: bytes) -> Iterator[Path]:
+        partial = self._folder_of(key) / f".{uuid.uuid4().hex}"
+        try:
+            partial.write_bytes(data)
+            yield partial
+        except OSError as error:
+            raise PipelineError(f"{self.uri(key)} cannot be written: {error.strerror}.") from None
+        finally:
+            partial.unlink(missing_ok=True)
 
     def delete(self, key: str) -> None:
         (self._root / key).unlink(missing_ok=True)
@@ -83,9 +97,13 @@ class LocalObjects:
     def lock(self, name: str) -> AbstractContextManager[object]:
         from filelock import FileLock
 
-        self._make_folder(self._root / "locks")
-        return FileLock(self._root / "locks" / name)
+        return FileLock(self._folder_of(f"locks/{name}") / name)
 
-    def _make_folder(self, folder: Path) -> None:
-        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds restricted text
-        folder.mkdir(parents=True, exist_ok=True)
+    def _folder_of(self, key: str) -> Path:
+        """The folders with restricted text are private themselves, as someone else may have made the root."""
+        folder = (self._root / key).parent
+        if key.count("/") == 0 or not folder.is_dir():
+            for private in ("", "blobs", "tables"):
+                (self._root / private).mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
+        return folder

@@ -1,5 +1,7 @@
 """Reaching S3: one client, its settings for other libraries, and its errors as messages."""
 
+import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -8,6 +10,7 @@ from typing import Any, NamedTuple
 from knowledge_pipeline.model.errors import PipelineError, UsageError
 
 SCHEME = "s3://"
+TIMEOUT_VARIABLE = "KP_S3_TIMEOUT_SECONDS"
 _CREDENTIALS = "Check the AWS credentials"
 _ADVICE = {
     "NoSuchBucket": "Create the bucket, or correct its name",
@@ -18,6 +21,9 @@ _ADVICE = {
     "InvalidObjectState": "Restore the object from its archive",
     "NoCredentialsError": "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
     "EndpointConnectionError": "Check AWS_ENDPOINT_URL and the network",
+    "ReadTimeoutError": f"Check the server's load, or raise {TIMEOUT_VARIABLE}",
+    "SlowDown": "Run again later",
+    "ServiceUnavailable": "Run again later",
 }
 
 
@@ -52,7 +58,12 @@ class S3Access:
         import boto3
         from botocore.config import Config
 
-        config = Config(retries={"mode": "standard"}, connect_timeout=10, max_pool_connections=32)
+        seconds = os.environ.get(TIMEOUT_VARIABLE) or "60"
+        if not (seconds.isdecimal() and int(seconds)):
+            raise UsageError(f"{TIMEOUT_VARIABLE} is a whole number of seconds, such as 60.")
+        config = Config(
+            retries={"mode": "standard"}, connect_timeout=10, read_timeout=int(seconds), max_pool_connections=32
+        )
         try:
             with reporting("S3 cannot be used", UsageError):
                 return boto3.Session().client("s3", config=config)
@@ -68,7 +79,10 @@ class S3Access:
             "aws_region": "us-east-1" if meta.region_name in (None, "aws-global") else meta.region_name,
             "aws_allow_http": str(meta.endpoint_url.startswith("http://")).lower(),
             "aws_conditional_put": "etag",  # a commit is a put that fails if the log entry exists
+            "timeout": f"{math.ceil(meta.config.read_timeout or 60)}s",
         }
+        if attempts := (meta.config.retries or {}).get("total_max_attempts"):  # AWS_MAX_ATTEMPTS
+            options["max_retries"] = str(attempts - 1)
         with reporting("The AWS credentials cannot be loaded"):
             credentials = self.client._get_credentials()  # a client has no public way to tell
             if not credentials:

@@ -93,6 +93,11 @@ class S3Objects:
         with reporting(f"{self.uri(key)} cannot be written"):
             self._s3.put_if(self._bucket, self._prefix + key, data, None)
 
+    def put(self, key: str, data: bytes) -> None:
+        with reporting(f"{self.uri(key)} cannot be written"):
+            if not self._s3.put_if(self._bucket, self._prefix + key, data, None) and self.read(key) != data:
+                self._s3.client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
+
     def delete(self, key: str) -> None:
         with reporting(f"{self.uri(key)} cannot be deleted"):
             self._s3.client.delete_object(Bucket=self._bucket, Key=self._prefix + key)

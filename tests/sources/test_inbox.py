@@ -273,7 +273,7 @@ def test_submit_takes_all_or_nothing(wiki):
 def test_forgetting_erases_titles_and_still_stops_late_events(wiki):
     wiki.send(page("a.md", 1, title="Zirconium"), event("access", "a.md", 5, allow=["group:hr"]))
     wiki.identify()
-    forget(wiki.run().store, "docs", wiki.objects().values())
+    forget(wiki.run().store.events["default", "docs"], wiki.objects().values())
     wiki.send(event("access", "a.md", 4, allow=["everyone"]))
     wiki.identify()
     assert "Zirconium" not in repr(wiki.events())

@@ -6,6 +6,7 @@ from typing import Any
 
 from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.engines.opensearch import analysis, layout
+from knowledge_pipeline.engines.opensearch.aliases import Alias, note
 from knowledge_pipeline.engines.opensearch.client import Client, Refused
 from knowledge_pipeline.engines.opensearch.index import MISSING, OpenSearchIndex, description
 from knowledge_pipeline.model.errors import PipelineError, UsageError
@@ -20,7 +21,7 @@ class OpenSearchEngine:
     """An index is named `ALIAS.STORE.GENERATION`. No alias holds a dot, so no two collections share a name."""
 
     def __init__(self, store: Store, collection: str) -> None:
-        self._store, self._options = store, store.settings.opensearch
+        self._store, self._options, self._collection = store, store.settings.opensearch, collection
         self._client = Client(store.settings)
         self._clones = self._options.clone
         self.alias = f"{self._options.prefix}-{collection}".lower()
@@ -76,6 +77,19 @@ class OpenSearchEngine:
             raise IndexGone(generation, f"the build of {name} did not finish")
         return OpenSearchIndex(self._client, name, seal)
 
+    def check(self, generation: str) -> None:
+        self.open(generation).count()  # the server keeps checksums of its own, and fails a damaged shard
+
+    def cluster(self) -> str | None:
+        """The cluster's id, if it tells."""
+        try:
+            found = self._client.request("GET", "/").get("cluster_uuid")
+        except Refused as error:
+            if error.status not in _NOT_OFFERED:
+                raise
+            return None
+        return None if found == "_na_" else found
+
     def can_clone(self, generation: str) -> bool:
         if not self._clones:
             return False
@@ -92,6 +106,8 @@ class OpenSearchEngine:
     ) -> None:
         self._store.create()
         self.active()  # refuses another project's alias before any work is done
+        here = Alias(self._store.settings.index, self._options.prefix, self._collection, self.cluster())
+        note(self._store.objects, here)
         self.drop(meta.generation)
         name, parent, rows = self.index_name(meta.generation), self.open(base) if base else None, 0
         if parent and self._clone(parent.name, name):

@@ -14,9 +14,13 @@ from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.sources.inbox.envelope import read_event, unwrap
 from knowledge_pipeline.sources.inbox.mailbox import Mailbox
 from knowledge_pipeline.store.catalog import Store
-from knowledge_pipeline.store.table import among
+from knowledge_pipeline.store.table import Partition, among
 
 _TEXT = ("title", "url", "owner", "tags", "fields")
+
+
+class MalformedEvent(UsageError):
+    """The sender's fault, as against one of the settings."""
 
 
 def submit(store: Store, source: str, events: list[dict[str, Any]]) -> None:
@@ -33,14 +37,13 @@ def submit(store: Store, source: str, events: list[dict[str, Any]]) -> None:
             for event in unwrap(given):
                 read_event(event, settings.sources[source], settings.timezone)
         except (ValueError, TypeError, RecursionError) as error:
-            raise UsageError(f"Event {number} is malformed: {str(error).rstrip('.')}. None was accepted.") from None
+            raise MalformedEvent(f"Event {number} is malformed: {str(error).rstrip('.')}. None was accepted.") from None
     if lines:
         Mailbox(store, inbox).deliver(b"".join(lines))
 
 
-def forget(store: Store, source: str, rows: Iterable[Registration]) -> None:
+def forget(events: Partition[Event], rows: Iterable[Registration]) -> None:
     """Erases what events said about purged objects. Sequences and access stay, or a late event would undo them."""
-    events = store.events[store.place_of(source)]
     subjects = {name for row in rows for name in (row.native_id, row.path) if name}
     said = events.read(events.scan().filter(among("subject", subjects), pl.col("facts").is_not_null()).sort("seq"))
     stubs = [

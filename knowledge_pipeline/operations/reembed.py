@@ -1,0 +1,59 @@
+"""Replaces the stored vectors that the model does not give, as after an endpoint has served the wrong model."""
+
+import shutil
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.records import Embedding
+from knowledge_pipeline.operations.erasure import no_writer
+from knowledge_pipeline.search.history import history_folder
+from knowledge_pipeline.store.content import Content
+from knowledge_pipeline.store.table import among
+from knowledge_pipeline.workers.run import Run
+
+_SAME = 0.99  # the least cosine; two runtimes of one model differ a little
+_GROUP = 8192
+
+
+class Reembedded(NamedTuple):
+    checked: int
+    replaced: int
+
+
+def reembed(run: Run, collection: str) -> Reembedded:
+    """Covers all versions of the tenant's documents, since a rollback or a search of the past uses them too."""
+    contracts, store = run.prepared_contracts(collection), run.store
+    content, stored = Content(store, contracts), store.embeddings[contracts.tenant, contracts.model.contract]
+    parts = [part.scan() for part in store.chunks.partitions() if part.values["tenant"] == contracts.tenant]
+    chunks = pl.concat([pl.LazyFrame(schema=store.chunks.schema), *parts]).filter(chunker=contracts.chunker)
+    digests, replaced = chunks.select("input_digest").unique().collect().to_series(), 0
+    with run.progress(f"Embedding {collection} again", len(digests)) as advance:
+        for start in range(0, len(digests), _GROUP):
+            group = chunks.filter(among("input_digest", digests[start : start + _GROUP])).unique("input_digest")
+            inputs = group.select("input_digest", pl.col("prefix") + pl.col("text")).collect()
+            known, wrong = content.stored_vectors(inputs["input_digest"].to_list()), []
+            for batch in inputs.iter_slices(run.encoder().batch_size()):
+                wrong += _differing(run, batch, known)
+                advance(len(batch))
+            if wrong:
+                with no_writer(run):
+                    stored.erase(input_digest=[row.input_digest for row in wrong])
+                    replaced += stored.append(wrong)
+    for name in run.settings.collections:
+        shutil.rmtree(history_folder(run.settings, name), ignore_errors=True)
+    return Reembedded(len(digests), replaced)
+
+
+def _differing(run: Run, inputs: pl.DataFrame, known: dict[str, bytes]) -> list[Embedding]:
+    digests, texts = (column.to_list() for column in inputs.get_columns())
+    fresh = run.encoder().encode_documents(texts).astype("<f4")
+    if not np.isfinite(fresh).all():
+        raise PipelineError("The encoder returned a vector that is not a number. Check [encoder], and run again.")
+    return [
+        Embedding(input_digest=digest, vector=vector.tobytes())
+        for digest, vector in zip(digests, fresh, strict=True)
+        if len(known.get(digest, b"")) != vector.nbytes or not np.frombuffer(known[digest], "<f4") @ vector >= _SAME
+    ]
