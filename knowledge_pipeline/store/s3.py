@@ -81,8 +81,6 @@ class S3Access:
             "aws_conditional_put": "etag",  # a commit is a put that fails if the log entry exists
             "timeout": f"{math.ceil(meta.config.read_timeout or 60)}s",
         }
-        if attempts := (meta.config.retries or {}).get("total_max_attempts"):  # AWS_MAX_ATTEMPTS
-            options["max_retries"] = str(attempts - 1)
         with reporting("The AWS credentials cannot be loaded"):
             credentials = self.client._get_credentials()  # a client has no public way to tell
             if not credentials:
