@@ -22,7 +22,7 @@ check: $(INSTALLED)  ## Style, types and layers
 dev: $(INSTALLED)  ## The Dagster UI and daemon on the demo project, or on KP_CONFIG
 	@test -n "$(KP_CONFIG)" -o -d $(DEMO) || $(MAKE) demo
 	KP_CONFIG="$(or $(KP_CONFIG),$(CURDIR)/$(DEMO)/knowledge.toml)" DAGSTER_HOME="$(CURDIR)/dagster_home" \
-		$(BIN)/dagster dev -w workspace.yaml
+		$(BIN)/kp ui
 
 services: $(INSTALLED)  ## OpenSearch and an S3 server on loopback, until Ctrl-C
 	$(BIN)/python -m tools.services

@@ -1,12 +1,11 @@
 """Runs `kp ui`, with its real daemon, for a test or a benchmark."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from tools.servers import HOST, free_ports
@@ -31,15 +30,9 @@ def daemon(config: Path) -> Iterator[Daemon]:
     command = [str(Path(sys.executable).with_name("kp")), "ui", "--config", str(config), "--port", str(port)]
     environment = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
     with log.open("w") as output:
-        process = subprocess.Popen(
-            command, cwd=config.parent, env=environment, stdout=output, stderr=output, start_new_session=True
-        )
+        process = subprocess.Popen(command, cwd=config.parent, env=environment, stdout=output, stderr=output)
     try:
         yield Daemon(process, log, f"http://{HOST}:{port}")
     finally:
-        process.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(5)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        process.terminate()
         process.wait()

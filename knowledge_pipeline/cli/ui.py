@@ -3,13 +3,13 @@
 import os
 import socket
 import sys
-from pathlib import Path
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from knowledge_pipeline.cli.options import Command, Config
-from knowledge_pipeline.model.errors import UsageError
+from knowledge_pipeline.model.errors import PipelineError, UsageError
 
 _HOST = "127.0.0.1"  # the UI has no login
 _QUIET = "ignore:Function `dev_command`,ignore:Parameter `owners`"  # Dagster warns about its own calls
@@ -17,6 +17,7 @@ _QUIET = "ignore:Function `dev_command`,ignore:Parameter `owners`"  # Dagster wa
 
 def ui(config: Config = None, port: Annotated[int, typer.Option(min=1, max=65535, help=f"On {_HOST}.")] = 3000) -> None:
     """Run the Dagster UI and daemon, which keep the index up to date until Ctrl-C."""
+    from knowledge_pipeline.cli.keeper import run_kept
     from knowledge_pipeline.defs.home import dagster_home
     from knowledge_pipeline.settings import load_settings
 
@@ -33,10 +34,11 @@ def ui(config: Config = None, port: Annotated[int, typer.Option(min=1, max=65535
         "KP_CONFIG": settings.file,
         "DAGSTER_HOME": str(dagster_home(settings)),
     }
-    dagster = str(Path(sys.executable).with_name("dagster"))
     print(f"Starting Dagster on http://{_HOST}:{port}", flush=True)
     arguments = ["dev", "-m", "knowledge_pipeline.definitions", "-h", _HOST, "-p", str(port), "--log-level", "warning"]
-    os.execve(dagster, [dagster, *arguments], environment)
+    with suppress(KeyboardInterrupt):
+        run_kept([sys.executable, "-P", "-m", "dagster", *arguments], environment)
+        raise PipelineError("Dagster has stopped by itself. Its last lines above give the cause.")
 
 
 COMMANDS: list[Command] = [ui]
