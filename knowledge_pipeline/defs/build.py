@@ -10,6 +10,7 @@ import dagster as dg
 from knowledge_pipeline.defs.assets import JOBS, build_assets
 from knowledge_pipeline.defs.checks import gate_checks
 from knowledge_pipeline.defs.nightly import maintenance_job, nightly_schedule
+from knowledge_pipeline.defs.pruning import project_tags
 from knowledge_pipeline.defs.resources import QUIET, Pipeline
 from knowledge_pipeline.defs.sensors import change_sensor, publish_sensor
 from knowledge_pipeline.model.errors import UsageError
@@ -61,6 +62,7 @@ def definitions_of(pipeline: Pipeline, automation_running: bool = False) -> dg.D
             description=_DESCRIPTIONS[name],
             executor_def=dg.in_process_executor,
             config=QUIET,
+            run_tags=project_tags(pipeline.settings),
         )
         for name, selected in JOBS.items()
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from knowledge_pipeline.defs.pruning import project_tags, prune_runs
 from knowledge_pipeline.defs.resources import FULL_TAG, NIGHTLY_TAG, QUIET, Pipeline
 from knowledge_pipeline.defs.tick import Tick
 from knowledge_pipeline.operations.maintenance import maintain
@@ -54,12 +55,14 @@ def maintenance_job(pipeline: Pipeline) -> dg.JobDefinition:
     def maintain_store(context: dg.OpExecutionContext) -> None:
         with pipeline.step(context) as run:
             maintain(run, nightly=run.full)
+            prune_runs(context.instance, run.settings)
 
     @dg.job(
         name=pipeline.name("maintenance"),
-        description="Compacts tables and finishes purges. A full run also applies retention and retires generations.",
+        description="Compacts tables, finishes purges and deletes old runs. A full run also applies retention.",
         executor_def=dg.in_process_executor,
         config=QUIET,
+        run_tags=project_tags(pipeline.settings),
     )
     def maintenance() -> None:
         maintain_store()

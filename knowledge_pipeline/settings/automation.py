@@ -1,8 +1,9 @@
 """`[automation]`: the sensors, the nightly schedule and lineage events."""
 
 import re
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from knowledge_pipeline.settings.types import Positive
 
@@ -10,6 +11,7 @@ from knowledge_pipeline.settings.types import Positive
 class AutomationSettings(Struct, frozen=True):
     scan_interval_seconds: Positive = 5
     nightly_at: str = "02:00"  # in the project's time zone
+    keep_runs_days: Annotated[int, Meta(ge=0, le=36500)] = 30  # in Dagster's history; 0 keeps them all
     openlineage_url: str | None = None  # else $OPENLINEAGE_URL
     openlineage_namespace: str = "knowledge-pipeline"
 

@@ -1,11 +1,12 @@
 import threading
 from datetime import timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import dagster as dg
 import pytest
 
-from knowledge_pipeline.defs import assets, background, history, sensors, tick
+from knowledge_pipeline.defs import assets, background, history, pruning, sensors, tick
 from knowledge_pipeline.defs.resources import FULL_TAG
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.operations.rollback import rollback
@@ -165,3 +166,16 @@ def test_tables_are_compacted_between_nights(synced, monkeypatch):
     auto = Automation(synced)
     monkeypatch.setattr(sensors, "_MAINTAIN_AFTER_COMMITS", 3)
     assert auto.settle() == [("maintenance", None)] and auto.results[0].success
+
+
+def test_maintenance_deletes_our_old_runs_with_their_files_and_nobody_elses(project, monkeypatch):
+    auto = Automation(project)
+    with dg.DagsterInstance.get() as auto.instance:
+        theirs = record_run(auto, dg.DagsterRunStatus.SUCCESS, "maintenance", "theirs")
+        for days in (0, 29, 31):
+            monkeypatch.setattr(pruning, "utc_now", lambda days=days: utc_now() + timedelta(days))
+            kept = [result.run_id for result in auto.results]
+            assert all(map(auto.instance.has_run, kept))
+            auto.execute(dg.RunRequest(job_name="maintenance"))
+        assert not any(map(auto.instance.has_run, kept)) and auto.instance.has_run(theirs)
+        assert not [file for run_id in kept for file in Path(auto.instance.root_directory).rglob(f"{run_id}*")]
