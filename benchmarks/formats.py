@@ -26,10 +26,11 @@ from knowledge_pipeline.encoder.select import configured_encoder
 from knowledge_pipeline.model.canonical import Element, span_text
 from knowledge_pipeline.model.errors import ParseError
 from knowledge_pipeline.model.formats import format_of
+from knowledge_pipeline.model.machine import cores
 from knowledge_pipeline.settings import load_settings
 from knowledge_pipeline.stages.chunk.cutting import cut
 from knowledge_pipeline.stages.parse.worker import parse_bytes, parse_task
-from knowledge_pipeline.workers.pool import cores, map_isolated
+from knowledge_pipeline.workers.pool import map_isolated
 
 CONFIG = '[collections.main]\n[sources.docs]\ncollection = "main"\nuri = "."\nallow = ["everyone"]\n'
 LONG_PAGES = 1500

@@ -14,7 +14,6 @@ from knowledge_pipeline.model.rows import Vectors
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.registry import servable
-from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.cluster import map_on_cluster
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
@@ -33,8 +32,8 @@ def _work(run: Run, source: str, window: Window) -> Done:
     content, stored = Content(run.store, contracts), run.store.embeddings[contracts.tenant, contracts.model.contract]
     entries = servable(run.store.registry(source).current(**window.of("versions")))
     digests = content.scan_chunks(entries).select("input_digest").unique().collect().to_series()
-    known = stored.scan().filter(among("input_digest", digests)).select("input_digest").collect().to_series()
-    missing = set(digests) - set(known)
+    known = stored.having(digests).select("input_digest").collect().to_series()
+    missing = set(digests.filter(~digests.is_in(known.implode())))
 
     def batches() -> Iterator[pl.DataFrame]:
         for group in by_size(entries):

@@ -12,6 +12,8 @@ from multiprocessing.context import SpawnContext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from knowledge_pipeline.model.machine import cores
+
 if TYPE_CHECKING:
     from pebble import ProcessPool
 
@@ -31,10 +33,6 @@ class _LockKeeper(SpawnContext):
     def RLock(self) -> Any:
         self._locks.append(super().RLock())
         return self._locks[-1]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def follow_parent() -> None:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 from knowledge_pipeline.model.canonical import Parsed
 from knowledge_pipeline.model.errors import ParseError, PipelineError
 from knowledge_pipeline.model.formats import parser_contracts
+from knowledge_pipeline.model.machine import cores
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.settings.parsing import ParseSettings
 from knowledge_pipeline.stages.parse.ocr import LongScan
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.workers.cluster import map_on_cluster, shared_store
-from knowledge_pipeline.workers.pool import call_isolated, cores, map_isolated
+from knowledge_pipeline.workers.pool import call_isolated, map_isolated
 
 Parser = Callable[[bytes, str, int], Parsed]
 Outcome = Parsed | ParseError | LongScan

@@ -40,7 +40,7 @@ def _work(run: Run, source: str, window: Window) -> Done:
     fresh = pl.col("seq") > window.of("snapshots")["after"]
     rows = snapshots.latest(until=window.until["snapshots"]).filter(fresh | failed_before, state="present")
     wanted = {key: row for row in snapshots.read(rows) if (key := row.parse_key(tenant))}
-    parsed = run.store.canonical[tenant].scan().filter(among("parse_key", set(wanted))).select("parse_key")
+    parsed = run.store.canonical[tenant].having(set(wanted)).select("parse_key")
     for key in parsed.collect().to_series():
         del wanted[key]
     decisions = run.store.decisions[run.settings.sources[source].collection].current(pl.col("kind") == "retry")
