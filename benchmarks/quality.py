@@ -124,6 +124,10 @@ def measure(name: str, work: Path, address: str | None, options: argparse.Namesp
 
     if "embedded" in options.systems:
         report("embedded", ours(base, questions, vectors))
+    if "float32" in options.systems:
+        exact = KnowledgeBase.open(synced_project(work / f"{name}-float32", name, files, "encoder.float32 = true\n"))
+        encode = configured_encoder(exact.store.settings).encode_queries
+        report("embedded, float32", ours(exact, questions, remembered(work / f"{cache}-float32.npz", encode, list(vectors))))
     if address:
         with on_opensearch(work / name, address) as remote:
             report("OpenSearch", ours(remote, questions, vectors))
@@ -136,7 +140,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS)
+    parser.add_argument("--systems", nargs="+", choices=(*SYSTEMS, "float32"), default=SYSTEMS)
     parser.add_argument("--queries", type=int, help="a seeded sample of each set's queries; default: all")
     parser.add_argument("--work", type=Path, help="keep projects and vectors in this folder, and use those there")
     parser.add_argument("--opensearch", metavar="URL", help="default: start one on loopback")
