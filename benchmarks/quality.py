@@ -127,7 +127,10 @@ def measure(name: str, work: Path, address: str | None, options: argparse.Namesp
     if "float32" in options.systems:
         exact = KnowledgeBase.open(synced_project(work / f"{name}-float32", name, files, "encoder.float32 = true\n"))
         encode = configured_encoder(exact.store.settings).encode_queries
-        report("embedded, float32", ours(exact, questions, remembered(work / f"{cache}-float32.npz", encode, list(vectors))))
+        report(
+            "embedded, float32",
+            ours(exact, questions, remembered(work / f"{cache}-float32.npz", encode, list(vectors))),
+        )
     if address:
         with on_opensearch(work / name, address) as remote:
             report("OpenSearch", ours(remote, questions, vectors))

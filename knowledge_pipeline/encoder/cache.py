@@ -14,7 +14,7 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 
-EXPORT_REVISION = 2  # raise it when `encoder.export` writes something else
+EXPORT_REVISION = 4  # raise it when `encoder.export` writes something else
 TRACE = "trace"  # a folder that the first step of an export leaves for the second
 RECORD, TOKENIZER, GRAPH = "export.json", "tokenizer.json", "model.xml"
 INT8_GRAPH, LAYOUT, TABLE = "int8.xml", "layout.json", "tokens.npy"  # only with a graph of our own

@@ -5,7 +5,7 @@ It computes the same function as a trace would, with less work:
 - The last layers run only for the tokens that can still reach the first one.
 - The token table stays outside, so that loading the graph does not read it.
 - The hidden state is kept in a rotated basis. That spreads its few large dimensions over all, so that after a
-  LayerNorm every value is about normally distributed, and one fixed scale takes it to 8 bits without calibration.
+  LayerNorm no value is far beyond the others, and one fixed scale takes it to 8 bits without calibration.
 """
 
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from knowledge_pipeline.encoder.feeds import Layout
 from knowledge_pipeline.encoder.runtimes import import_openvino
 from knowledge_pipeline.model.rows import Vectors
 
-_CLIP = 4.2  # standard deviations; rounding and clipping together lose least here
+_CLIP = 3.7  # standard deviations; rounding and clipping together lose least here
 
 _openvino = import_openvino()
 op = _openvino.opset14
@@ -36,11 +36,13 @@ def _take(node: Any, positions: Any, axis: int) -> Any:
 
 
 def _rotation(width: int) -> Vectors:
-    """A random one that leaves the direction (1, 1, ...) alone, so that LayerNorm cannot tell the difference."""
-    bases = np.random.default_rng(0).standard_normal((2, width, width))
-    bases[:, :, 0] = 1
-    first, second = np.linalg.qr(bases).Q
-    return np.array(first @ second.T, np.float32)
+    """Convolution with a chirp. Its entries are all about equally large, so no one dimension makes a peak anywhere.
+
+    It leaves the direction (1, 1, ...) alone, so LayerNorm cannot tell the difference.
+    """
+    phases = np.exp(2j * np.pi * np.arange(width // 2 + 1) ** 2 / width)
+    phases[-1] = 1  # the highest frequency of a real signal has no phase
+    return np.array([np.roll(np.fft.irfft(phases, width), shift) for shift in range(width)], np.float32)
 
 
 class Builder:
@@ -61,14 +63,14 @@ class Builder:
         for layer, local in enumerate(map(int, layout.local)):
             own = slice(2 * local, 2 * local + 2)
             to_query, to_key, to_value = np.split(weights[f"layers.{layer}.attn.Wqkv.weight"], 3)
-            norm = f"layers.{layer}.attn_norm" if layer else None
-            key, value = self._read(state, norm, to_key, to_value)
+            norm = "attn_norm" if layer else None
+            key, value = self._read(state, layer, norm, to_key, to_value)
             key, mask = self._rotary(self._heads(key), *waves[own]), masks[local]
             if keep := kept.get(layer):
                 state, mask = _take(state, keep, 1), _take(mask, keep, 2)
                 waves = [_take(wave, keep, 2) for wave in waves]
                 masks = [_take(_take(each, keep, 2), keep, 3) for each in masks]
-            (query,) = self._read(state, norm, to_query * layout.head_width**-0.5)
+            (query,) = self._read(state, layer, norm, to_query * layout.head_width**-0.5)
             mixed = self._attend(self._rotary(self._heads(query), *waves[own]), key, self._heads(value), mask)
             state = self._feed_forward(self._write(state, mixed, f"layers.{layer}.attn.Wo"), layer)
         final = self._linear(self._norm(state), weights["final_norm.weight"][:, None] * self._turn)
@@ -81,17 +83,18 @@ class Builder:
 
     def _feed_forward(self, state: Any, layer: int) -> Any:
         halves = np.split(self._weights[f"layers.{layer}.mlp.Wi.weight"], 2)
-        inner, gate = self._read(state, f"layers.{layer}.mlp_norm", *halves)
+        inner, gate = self._read(state, layer, "mlp_norm", *halves)
         active = op.swish(inner) if self._layout.activation == "silu" else op.gelu(inner, "erf")
         return self._write(state, op.multiply(active, gate), f"layers.{layer}.mlp.Wo")
 
-    def _read(self, state: Any, norm: str | None, *matrices: Vectors) -> list[Any]:
+    def _read(self, state: Any, layer: int, norm: str | None, *matrices: Vectors) -> list[Any]:
         """The named LayerNorm, and each matrix on its result. The norm's weights go into the matrices."""
         if not norm:
             return [self._linear(state, matrix @ self._turn) for matrix in matrices]
         normal = self._norm(state)
-        folded = [(matrix * self._weights[f"{norm}.weight"]) @ self._turn for matrix in matrices]
-        if not self._int8:
+        folded = [(matrix * self._weights[f"layers.{layer}.{norm}.weight"]) @ self._turn for matrix in matrices]
+        # The last layers see few tokens, so bytes save little there, and their errors go straight to the result.
+        if not self._int8 or layer in self._layout.reaches():
             return [self._linear(normal, matrix) for matrix in folded]
         low, high = _floats(-_CLIP * 128 / 127), _floats(_CLIP)
         rounded = op.fake_quantize(normal, low, high, low, high, 256)

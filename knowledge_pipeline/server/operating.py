@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from knowledge_pipeline.model.errors import NotFound, UsageError
+from knowledge_pipeline.model.errors import NotFound
 from knowledge_pipeline.model.metadata import read_json
 from knowledge_pipeline.operations.generations import Listed, list_generations
 from knowledge_pipeline.server.callers import Caller, Refused
@@ -16,7 +16,7 @@ from knowledge_pipeline.server.metrics import exposition
 from knowledge_pipeline.server.overview import Overview
 from knowledge_pipeline.server.service import Identified, Reachable, Service, Shared
 from knowledge_pipeline.server.wire import answer, described, read_body
-from knowledge_pipeline.sources.inbox import submit
+from knowledge_pipeline.sources.inbox import MalformedEvent, submit
 from knowledge_pipeline.workers.run import Run
 
 log = logging.getLogger(__name__)
@@ -126,9 +126,8 @@ def _accept(service: Service, caller: Caller, source: str, body: bytes) -> Accep
     except ValueError as error:
         raise Refused(400, f"The request cannot be read: {error}.") from None
     batch = given if isinstance(given, list) else [given]
-    submit(service.store, source, [])  # what this raises is a fault of the settings, not of the sender
     try:
         submit(service.store, source, batch)
-    except UsageError as error:
+    except MalformedEvent as error:
         raise Refused(400, str(error)) from None
     return Accepted(len(batch))

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from knowledge_pipeline.engines.base import IndexGone, Scored
+from knowledge_pipeline.engines.embedded.damage import naming_damage
 from knowledge_pipeline.engines.embedded.keywords import KeywordIndex
 from knowledge_pipeline.engines.embedded.segments import Numbers, Segment
 from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Row, Vectors
@@ -39,7 +40,7 @@ def read_seal(folder: Path) -> Seal:
 class EmbeddedIndex:
     def __init__(self, folder: Path) -> None:
         self.seal = read_seal(folder)
-        self.meta = self.seal.meta
+        self.meta, self._folder = self.seal.meta, folder
         try:
             self.dead: Numbers = np.load(folder / "dead.npy")
             self.segments = [Segment(folder / "segments", name, self.dead) for name in self.seal.segments]
@@ -55,9 +56,10 @@ class EmbeddedIndex:
         return rows
 
     def read(self, document_ids: Collection[str] | None = None) -> Iterator[Batch]:
-        numbers = sorted(self.keywords.rows_of(document_ids))
-        for start in range(0, len(numbers), _READ_ROWS):
-            yield self.batch(numbers[start : start + _READ_ROWS])
+        with naming_damage(self._folder):
+            numbers = sorted(self.keywords.rows_of(document_ids))
+            for start in range(0, len(numbers), _READ_ROWS):
+                yield self.batch(numbers[start : start + _READ_ROWS])
 
     def batch(self, numbers: Sequence[int]) -> Batch:
         found = self._locate(numbers)
@@ -65,20 +67,23 @@ class EmbeddedIndex:
         return Batch([segment.row(position) for segment, position in found], vectors)
 
     def lookup(self, filter: Filter, ordinals: Collection[int], limit: int) -> list[Row]:
-        return [segment.row(at) for segment, at in self._locate(self.keywords.lookup(filter, ordinals, limit))]
+        with naming_damage(self._folder):
+            return [segment.row(at) for segment, at in self._locate(self.keywords.lookup(filter, ordinals, limit))]
 
     def keyword(self, query: str, filter: Filter, k: int) -> list[Scored]:
-        hits = self.keywords.search(query, filter, k)
-        found = self._locate([number for number, _ in hits])
-        return [Scored(segment.row(at), score) for (segment, at), (_, score) in zip(found, hits, strict=True)]
+        with naming_damage(self._folder):
+            hits = self.keywords.search(query, filter, k)
+            found = self._locate([number for number, _ in hits])
+            return [Scored(segment.row(at), score) for (segment, at), (_, score) in zip(found, hits, strict=True)]
 
     def vector(self, query: Vectors, filter: Filter, k: int) -> list[Scored]:
-        best: list[tuple[float, int, int]] = []
-        for which, segment in enumerate(self.segments):
-            positions, scores = segment.nearest(query, filter, k)
-            best += ((score, which, at) for score, at in zip(scores.tolist(), positions.tolist(), strict=True))
-        best.sort(key=lambda hit: -hit[0])
-        return [Scored(self.segments[which].row(at), score) for score, which, at in best[:k]]
+        with naming_damage(self._folder):
+            best: list[tuple[float, int, int]] = []
+            for which, segment in enumerate(self.segments):
+                positions, scores = segment.nearest(query, filter, k)
+                best += ((score, which, at) for score, at in zip(scores.tolist(), positions.tolist(), strict=True))
+            best.sort(key=lambda hit: -hit[0])
+            return [Scored(self.segments[which].row(at), score) for score, which, at in best[:k]]
 
     def _locate(self, numbers: Sequence[int]) -> list[tuple[Segment, int]]:
         holders = (self.segments[which] for which in np.searchsorted(self._first_numbers, numbers, "right") - 1)
