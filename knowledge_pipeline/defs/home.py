@@ -14,7 +14,7 @@ def dagster_home(settings: Settings) -> Path:
         return Path(given)
     settings.local_state.mkdir(mode=0o700, parents=True, exist_ok=True)
     home = settings.local_state / "dagster"
-    home.mkdir(exist_ok=True)
+    home.mkdir(mode=0o700, exist_ok=True)  # someone else may have made the folder above
     if not (home / "dagster.yaml").exists():
         (home / "dagster.yaml").write_bytes(_DAGSTER_YAML.read_bytes())
     return home
