@@ -144,23 +144,27 @@ def _check_values(settings: Settings) -> None:
     if settings.local_state == settings.resolve("."):
         raise ValueError('`store` needs a folder of its own, such as ".knowledge".')
     for name, source in settings.sources.items():
-        if source.collection not in settings.collections:
-            hint = suggest(source.collection, settings.collections)
-            raise ValueError(f"[sources.{name}] names the unknown collection {source.collection!r}. {hint}")
-        if "://" not in source.uri and settings.resolve(source.uri) == settings.local_state:
-            raise ValueError(f'the store is the folder of [sources.{name}]. Give it its own, such as ".knowledge".')
-        holders: list[SourceSettings | Rule] = [source, *source.rules]
-        for holder in holders:
-            for principal in (*(holder.allow or ()), *holder.deny):
-                if not principal or principal != principal.strip():
-                    raise ValueError(f"[sources.{name}] has the principal {principal!r}: remove the spaces.")
-        if source.version_pattern:
-            try:
-                groups = re.compile(source.version_pattern).groupindex
-            except re.error as error:
-                raise ValueError(f"`version_pattern` in [sources.{name}] is no regular expression: {error}") from None
-            if not {"id", "revision"} <= groups.keys():
-                raise ValueError(f"`version_pattern` in [sources.{name}] needs (?P<id>...) and (?P<revision>...).")
+        _check_source(settings, name, source)
+
+
+def _check_source(settings: Settings, name: str, source: SourceSettings) -> None:
+    if source.collection not in settings.collections:
+        hint = suggest(source.collection, settings.collections)
+        raise ValueError(f"[sources.{name}] names the unknown collection {source.collection!r}. {hint}")
+    if "://" not in source.uri and settings.resolve(source.uri) == settings.local_state:
+        raise ValueError(f'the store is the folder of [sources.{name}]. Give it its own, such as ".knowledge".')
+    holders: list[SourceSettings | Rule] = [source, *source.rules]
+    for holder in holders:
+        for principal in (*(holder.allow or ()), *holder.deny):
+            if not principal or principal != principal.strip():
+                raise ValueError(f"[sources.{name}] has the principal {principal!r}: remove the spaces.")
+    if source.version_pattern:
+        try:
+            groups = re.compile(source.version_pattern).groupindex
+        except re.error as error:
+            raise ValueError(f"`version_pattern` in [sources.{name}] is no regular expression: {error}") from None
+        if not {"id", "revision"} <= groups.keys():
+            raise ValueError(f"`version_pattern` in [sources.{name}] needs (?P<id>...) and (?P<revision>...).")
 
 
 def _check_names(what: str, names: Mapping[str, object]) -> None:

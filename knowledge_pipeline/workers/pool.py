@@ -7,8 +7,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from functools import cache
 from multiprocessing.context import SpawnContext
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 SPAWN = multiprocessing.get_context("spawn")  # forking after deltalake has run panics
 _TASKS_A_WORKER = 2000  # parsers leak, so workers are replaced
+_kept: dict[int, "ProcessPool"] = {}  # by memory limit
+_keeping = threading.Lock()
 
 
 class _LockKeeper(SpawnContext):
@@ -69,17 +71,33 @@ def _pool(workers: int, memory_mb: int | None) -> "ProcessPool":
     return pebble.ProcessPool(workers, _TASKS_A_WORKER, _start_worker, [memory_mb], _LockKeeper())
 
 
-@cache
-def _kept_worker(memory_mb: int | None) -> "ProcessPool":
-    return _pool(1, memory_mb)
+def _end(pool: "ProcessPool") -> None:
+    pool.stop()  # type: ignore[no-untyped-call]
+    pool.join()
+
+
+def kept_worker(memory_mb: int) -> "ProcessPool":
+    """One worker that lasts as long as this process, for those who have too little work to pay for starting one."""
+    with _keeping:
+        if memory_mb not in _kept or not _kept[memory_mb].active:  # a pool breaks if its idle worker is killed
+            while _kept:
+                _end(_kept.popitem()[1])
+            _kept[memory_mb] = pool = _pool(1, memory_mb)
+            # Not `atexit`: Dagster starts a run with `multiprocessing`, and it would wait for the worker for ever.
+            Finalize(None, _end, (pool,), exitpriority=1)
+        return _kept[memory_mb]
 
 
 def call_isolated(
-    function: Callable[..., T], arguments: tuple[Any, ...], timeout: float, memory_mb: int | None
+    function: Callable[..., T], arguments: tuple[Any, ...], timeout: float, memory_mb: int
 ) -> "Future[T]":
-    """Like `map_isolated`, for a caller that gets its tasks one by one. The worker is kept for the next."""
-    future: Future[T] = _kept_worker(memory_mb).schedule(function, list(arguments), timeout=timeout)
-    wait([future])
+    """Like `map_isolated` for one task, in the kept worker."""
+    future: Future[T] = kept_worker(memory_mb).schedule(function, list(arguments), timeout=timeout)
+    try:
+        wait([future])
+    except BaseException:  # an interrupted caller frees the worker
+        future.cancel()
+        raise
     return future
 
 
@@ -107,5 +125,4 @@ def map_isolated(
         while running:
             yield from finished()
     finally:
-        pool.stop()  # type: ignore[no-untyped-call]
-        pool.join()
+        _end(pool)

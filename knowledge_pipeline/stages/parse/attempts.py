@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, Future
 from typing import NamedTuple
 
 from knowledge_pipeline.model.canonical import Parsed
@@ -20,6 +20,8 @@ Parser = Callable[[bytes, str, int], Parsed]
 Outcome = Parsed | ParseError | LongScan
 
 _MB_AN_OCR_THREAD = 400
+# So few files of these formats are read sooner than a worker starts, and leave the kept one small.
+_FEW, _LIGHT = 8, {"markdown", "mdx", "text", "html", "csv"}
 
 
 class Attempt(NamedTuple):
@@ -41,6 +43,9 @@ def try_all(
         )
         yield from map_on_cluster(settings.ray, _try_on_node, remote, "node" if long else "core")
         return
+    if len(attempts) <= _FEW and all(attempt.format in _LIGHT for attempt in attempts.values()):
+        yield from ((key, _try_alone(store, parser, attempt, long)) for key, attempt in attempts.items())
+        return
     for keys in [[key] for key in attempts] if long else [list(attempts)]:
         timeout = attempts[keys[0]].timeout
         tasks = ((key, _arguments(store, attempts[key], long)) for key in keys)
@@ -56,12 +61,17 @@ def _try_on_node(
         raise PipelineError(
             f"its parser is {own}, and this machine's is {contract}. Give every node the same libraries and OCR data."
         )
-    arguments = _arguments(shared_store(settings, store_id), attempt, long)
-    future = call_isolated(parser, arguments, attempt.timeout, settings.parsing.max_memory_mb)
-    # A node that is going down may end the parser before it ends this process. If so, this will not finish.
-    if getattr(future.exception(), "exitcode", None) in (-signal.SIGKILL, -signal.SIGTERM):
-        future = call_isolated(parser, arguments, attempt.timeout, settings.parsing.max_memory_mb)
-    return _outcome(future, attempt.timeout, settings.parsing)
+    return _try_alone(shared_store(settings, store_id), parser, attempt, long)
+
+
+def _try_alone(store: Store, parser: Parser, attempt: Attempt, long: bool) -> Outcome:
+    limits, arguments = store.settings.parsing, _arguments(store, attempt, long)
+    future = call_isolated(parser, arguments, attempt.timeout, limits.max_memory_mb)
+    # The worker may have been killed from outside. If that was a node going down, this second try will not finish.
+    error = future.exception()
+    if isinstance(error, BrokenExecutor) or getattr(error, "exitcode", None) in (-signal.SIGKILL, -signal.SIGTERM):
+        future = call_isolated(parser, arguments, attempt.timeout, limits.max_memory_mb)
+    return _outcome(future, attempt.timeout, limits)
 
 
 def _arguments(store: Store, attempt: Attempt, long: bool) -> tuple[bytes, str, int]:
@@ -85,6 +95,10 @@ def _outcome(future: "Future[Parsed]", timeout: float, limits: ParseSettings) ->
     except ImportError as error:
         advice = "Install knowledge-pipeline again, or raise `max_memory_mb` in [parsing]; then run `kp retry`."
         return ParseError("parser_missing", f"its parser could not be loaded ({error})", advice, retryable=True)
+    except BrokenExecutor as error:
+        raise PipelineError(
+            f"The parser's workers cannot run ({error}), perhaps for lack of memory. Run again."
+        ) from None
     except ProcessExpired as error:  # native code also ends this way when it is refused memory
         advice = "Save the file again. If it is large, raise `max_memory_mb` in [parsing] and run `kp retry`."
         return ParseError("crash", f"the parser died (status {error.exitcode})", advice, retryable=True)

@@ -8,8 +8,8 @@ from io import StringIO
 from itertools import islice
 
 from knowledge_pipeline.model.canonical import Cell, Parsed, Place
+from knowledge_pipeline.stages.parse.flow import text_of
 from knowledge_pipeline.stages.parse.grid import rows_of, titled_table
-from knowledge_pipeline.stages.parse.plain import text_of
 
 _DELIMITERS = "\t;|,"
 _NO_DELIMITER = "\x1f"  # normalized text has none

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from knowledge_pipeline.model.canonical import Cell, Element, Kind, Place, table
-from knowledge_pipeline.stages.parse.plain import raised, struck
+from knowledge_pipeline.stages.parse.flow import raised, struck
 
 _KINDS: dict[str, Kind] = {
     "title": "heading",
@@ -46,7 +46,7 @@ class _Mapping:
     def __init__(self, document: Any, locate: Callable[[Any], Place | None]) -> None:
         self._document, self._locate = document, locate
 
-    def _children(self, node: Any) -> list[Any]:
+    def children(self, node: Any) -> list[Any]:
         return [child for ref in node.children if self._is_wanted(child := ref.resolve(self._document))]
 
     def _is_wanted(self, item: Any) -> bool:
@@ -60,7 +60,7 @@ class _Mapping:
         return layer == "body" and label not in ("page_header", "page_footer")
 
     def elements(self, node: Any, place: Place, depth: int) -> Iterator[Element]:
-        place, label, children = self._locate(node) or place, node.label.value, self._children(node)
+        place, label, children = self._locate(node) or place, node.label.value, self.children(node)
         if label == "table":
             yield from (Element("caption", self._flat(ref.resolve(self._document)), place) for ref in node.captions)
             yield self._table(node.data, place)
@@ -108,7 +108,7 @@ class _Mapping:
 
     def _line(self, group: Any) -> str:
         """Runs carry their own spaces. Adding any would cut a word that changes its style midway."""
-        runs = (child for child in self._children(group) if hasattr(child, "text"))
+        runs = (child for child in self.children(group) if hasattr(child, "text"))
         return "".join(f"${run.text}$" if run.label.value == "formula" else self._run(run) for run in runs).strip()
 
     def _run(self, item: Any) -> str:
@@ -122,9 +122,9 @@ class _Mapping:
 def sheets_of(document: Any) -> Iterator[tuple[str, list[Cell]]]:
     """The cells of each visible sheet, at their own rows and columns."""
     mapping = _Mapping(document, lambda _: None)
-    for sheet in mapping._children(document.body):
+    for sheet in mapping.children(document.body):
         cells = []
-        for item in mapping._children(sheet):
+        for item in mapping.children(sheet):
             if item.label.value == "table":
                 top, left = int(item.prov[0].bbox.t), int(item.prov[0].bbox.l)
                 cells += [replace(c, row=c.row + top, column=c.column + left) for c in mapping.cells(item.data)]

@@ -15,8 +15,8 @@ from openpyxl.utils import range_boundaries  # type: ignore[import-untyped]
 from openpyxl.utils.escape import unescape  # type: ignore[import-untyped]
 
 from knowledge_pipeline.model.canonical import Cell, Element, Parsed, Place
+from knowledge_pipeline.stages.parse.flow import raised, struck
 from knowledge_pipeline.stages.parse.grid import sheet_elements
-from knowledge_pipeline.stages.parse.plain import raised, struck
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _NUMBER_FORMAT = re.compile(r"([^#0?]*)([#0][#0,]*)(?:\.(0*)(#*))?([^#0?]*)")

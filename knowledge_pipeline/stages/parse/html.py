@@ -1,15 +1,14 @@
 """HTML, through lxml: the text that a reader sees in the page's body, with its source lines."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 from lxml import etree  # type: ignore[import-untyped]
 
 from knowledge_pipeline.model.canonical import Cell, Element, Kind, Parsed, Place, table
+from knowledge_pipeline.stages.parse.flow import MARKS, text_of
 from knowledge_pipeline.stages.parse.limits import too_large
-from knowledge_pipeline.stages.parse.plain import raised, struck, text_of
 
 MAX_NESTING = 2000
 _CHARSET = re.compile(rb"""(?:<meta[^>]{0,200}charset|<\?xml[^>]{0,100}encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
@@ -27,7 +26,6 @@ _BLOCKS = {
     *"address article aside blockquote body center dd details dialog div dl dt fieldset figure footer form".split(),
     *"header hr legend main menu ol p section summary table td text th tr ul".split(),
 }
-_MARKS: dict[str, Callable[[str], str]] = {"sup": raised, "s": struck, "strike": struck}
 _OUTSIDE_ROWS = "./text()[normalize-space()] | ./*[not(self::caption or self::tr or tr)][normalize-space()]"
 _OUTSIDE_CELLS = "./text()[normalize-space()] | ./*[not(self::td or self::th)][normalize-space()]"
 _SPACES = re.compile(r"\s+")
@@ -151,7 +149,7 @@ class _Reader:
             self._open.append(self._block(node, self._open[-1]))
         elif node.tag == "br":
             self._parts.append("\n")
-        elif node.tag in _MARKS:
+        elif node.tag in MARKS:
             self._marks.append(len(self._parts))
         elif node.tag == "img" and (described := node.get("alt", "").strip()):
             if node.getparent().tag == "figure":
@@ -187,9 +185,9 @@ class _Reader:
             self._flush()
             self._open.pop()
             self._marker = "" if node.tag == "li" else self._marker
-        elif node.tag in _MARKS:
+        elif node.tag in MARKS:
             start = self._marks.pop()
-            self._parts[start:] = [_MARKS[node.tag]("".join(self._parts[start:]))]
+            self._parts[start:] = [MARKS[node.tag]("".join(self._parts[start:]))]
 
     def _add(self, text: str | None) -> None:
         if not text:

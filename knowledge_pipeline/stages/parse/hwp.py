@@ -6,12 +6,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from dochan import Dochan  # type: ignore[import-untyped]
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.canonical import Cell, Element, Parsed, Place, table
 from knowledge_pipeline.model.errors import ParseError
 from knowledge_pipeline.stages.parse import limits
-from knowledge_pipeline.stages.parse.plain import raised, struck
+from knowledge_pipeline.stages.parse.flow import counted, raised, struck
 
 _UNPLACED = Place()
 
@@ -33,9 +32,7 @@ def read_hwp(data: bytes) -> Parsed:
             raise limits.encrypted()
     if errors := [error for error in document.errors if error.startswith("ERR")]:
         raise limits.partial(errors[0].removeprefix("ERR: ")[:200])
-    found = (element for section in document.sections for element in _elements(section.elements))
-    filled = (element for element in found if element.text.strip())
-    return Parsed(tuple(replace(element, place=Place(blocks=(n, n))) for n, element in enumerate(filled, 1)))
+    return counted(element for section in document.sections for element in _elements(section.elements))
 
 
 def _elements(blocks: Iterable[Any]) -> Iterator[Element]:

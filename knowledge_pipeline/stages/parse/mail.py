@@ -12,8 +12,9 @@ from knowledge_pipeline.model.errors import ParseError
 from knowledge_pipeline.model.formats import format_of
 from knowledge_pipeline.model.text import normalize
 from knowledge_pipeline.stages.parse import limits
+from knowledge_pipeline.stages.parse.flow import text_of
 from knowledge_pipeline.stages.parse.html import read_page
-from knowledge_pipeline.stages.parse.plain import read_text, text_of
+from knowledge_pipeline.stages.parse.plain import read_text
 from knowledge_pipeline.stages.parse.worker import parse_bytes
 
 _HEADERS = ("Subject", "From", "To", "Cc", "Date")  # never Bcc, which the recipients did not see

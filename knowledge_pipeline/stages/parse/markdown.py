@@ -12,7 +12,7 @@ from markdown_it.token import Token
 
 from knowledge_pipeline.model.canonical import Cell, Element, Kind, Parsed, Place, table
 from knowledge_pipeline.model.errors import ParseError
-from knowledge_pipeline.stages.parse.plain import raised, struck, text_of
+from knowledge_pipeline.stages.parse.flow import MARKS, text_of
 
 MAX_NESTING = 100
 _FRONT_MATTER = re.compile(r"\A\s*^(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -38,7 +38,7 @@ _DIRECTIVE = re.compile(r"^[ \t]*(?:\{%[^\n]*%\}|\{:[^\n]*\}|:::+)[ \t]*$\n?", r
 _LIQUID_TAG = re.compile(r"\{%(?:(?!\{%).)*?%\}")
 _PROSE_ARGUMENT = re.compile(r"""=\s*(["'])(.*?)\1""")
 _WHOLE_TABLE = re.compile(r"\A\s*<table\b.*</table>\s*\Z", re.DOTALL | re.IGNORECASE)
-_MARKS: dict[str, Callable[[str], str]] = {"del": lambda _: "", "s": struck, "strike": struck, "sup": raised}
+_MARKS: dict[str, Callable[[str], str]] = {"del": lambda _: "", **MARKS}
 _MARK = re.compile(rf"<(/?)({'|'.join(_MARKS)})(?:\s[^>]*)?>", re.IGNORECASE)
 _HEADING_ANCHOR = re.compile(r"\s?\{[#:][^{}]*\}$")
 _MDX_STATEMENT = re.compile(r"""import\s[^;]*?['"]|export\s+(?:const|let|var|default|function|\{)""")

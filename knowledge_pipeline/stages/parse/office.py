@@ -9,21 +9,19 @@ from importlib import import_module
 from io import BytesIO
 from typing import Any
 
-from msgspec.structs import replace
-
-from knowledge_pipeline.model.canonical import Parsed, Place
+from knowledge_pipeline.model.canonical import Parsed
 from knowledge_pipeline.stages.parse.docling import elements_of, on_slide, sheets_of
+from knowledge_pipeline.stages.parse.flow import counted, raised, struck
 from knowledge_pipeline.stages.parse.grid import sheet_elements
 from knowledge_pipeline.stages.parse.opendocument import tidy
-from knowledge_pipeline.stages.parse.plain import raised, struck
 
 
 def read_docx(data: bytes) -> Parsed:
-    return _flow(_convert(data, "docx", "msword_backend", "MsWordDocumentBackend"))
+    return counted(elements_of(_convert(data, "docx", "msword_backend", "MsWordDocumentBackend")))
 
 
 def read_odt(data: bytes) -> Parsed:
-    return _flow(_convert(data, "odt", "opendocument_backend", "OdtDocumentBackend"))
+    return counted(elements_of(_convert(data, "odt", "opendocument_backend", "OdtDocumentBackend")))
 
 
 def read_pptx(data: bytes) -> Parsed:
@@ -80,12 +78,6 @@ def _mark_runs(deck: Any) -> None:
             run.text = raised(run.text)
         if run.rPr.get("strike", "noStrike") != "noStrike":
             run.text = struck(run.text)
-
-
-def _flow(document: Any) -> Parsed:
-    """A word processor's file has no pages until it is laid out, so its blocks are counted."""
-    filled = (element for element in elements_of(document) if element.text.strip())
-    return Parsed(tuple(replace(element, place=Place(blocks=(n, n))) for n, element in enumerate(filled, 1)))
 
 
 def _slides(document: Any) -> Parsed:

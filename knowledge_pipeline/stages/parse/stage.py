@@ -12,15 +12,23 @@ from knowledge_pipeline.model.errors import ParseError
 from knowledge_pipeline.model.formats import notice_ocr_data, parser_contracts
 from knowledge_pipeline.model.parses import CanonicalDocument, ParseFailure
 from knowledge_pipeline.model.records import Snapshot
+from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.stages.parse.attempts import Attempt, try_all
 from knowledge_pipeline.stages.parse.ocr import QUICK_PAGES, LongScan
 from knowledge_pipeline.stages.parse.worker import parse_task
 from knowledge_pipeline.store.table import among
+from knowledge_pipeline.workers.pool import kept_worker
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
 
 MAX_ATTEMPTS = 3
 _FIRST_RETRY_AFTER = timedelta(minutes=1)
+
+
+def warm_up(settings: Settings) -> None:
+    """Starts the worker that reads a small change, and does not wait for it."""
+    if not settings.ray:
+        kept_worker(settings.parsing.max_memory_mb).schedule(parse_task, [b"---\ntitle: a\n---\na", "markdown", 0])
 
 
 def _inputs(run: Run, source: str) -> Inputs | None:

@@ -8,10 +8,10 @@ from typing import Any
 from liteparse.types import LayoutBlock, ParsedPage
 
 from knowledge_pipeline.model.canonical import Box, Cell, Element, Kind, Place, hull, table
+from knowledge_pipeline.stages.parse.flow import raised
 from knowledge_pipeline.stages.parse.pdf.columns import in_reading_order, is_prose, runs_of, share_of
-from knowledge_pipeline.stages.parse.pdf.pages import Page, box_on, margins_of
+from knowledge_pipeline.stages.parse.pdf.pages import Block, Page, box_on, margins_of
 from knowledge_pipeline.stages.parse.pdf.ruled import Ruled, items_in, ruled_tables, text_of, words_of
-from knowledge_pipeline.stages.parse.plain import raised
 
 _MAX_HEADING = 200  # characters
 _PASSWORD = 1 << 13  # among the flags of a form field
@@ -23,14 +23,11 @@ _FOOTNOTE = re.compile(r"\^?\d{1,3}\)?\s?\D|[*∗†‡]")
 _SYMBOL_BULLET = re.compile(r"(?<!\S)[\ue000-\uf8ff\x80-\x9f](?!\S)")
 
 
-_Block = tuple[Element, tuple[int, ...]]
-
-
 def read_page(page: ParsedPage) -> Page:
     sizes = [item.height for item in page.text_items if len(item.text) > 20]
     body_size = median(sizes) if sizes else 0
     in_text = {at for block in page.blocks or () if block.kind != "table" for at in block.text_item_indices}
-    blocks: list[_Block] = []
+    blocks: list[Block] = []
     for block in page.blocks or ():
         if block.kind == "table":
             items = items_in(page, _corners(block.bbox)) - in_text if block.bbox else frozenset()
@@ -58,7 +55,7 @@ def _typed_into_forms(page: ParsedPage) -> Iterator[Element]:
             yield Element("paragraph", text, _place(page, [field.rect]))
 
 
-def _is_mistaken(page: ParsedPage, block: _Block, drawn: list[Ruled]) -> bool:
+def _is_mistaken(page: ParsedPage, block: Block, drawn: list[Ruled]) -> bool:
     """liteparse takes two columns of prose for a table, above all when one of them holds a real table."""
     element, items = block
     left, _, right, _ = element.place.boxes[0] if element.place.boxes else (0, 0, 0, 0)
@@ -69,7 +66,7 @@ def _is_mistaken(page: ParsedPage, block: _Block, drawn: list[Ruled]) -> bool:
     return is_prose(page, set(items).difference(*(ruled.items for ruled in drawn)))
 
 
-def _laid_out_afresh(page: ParsedPage, blocks: list[_Block], drawn: list[Ruled]) -> list[_Block]:
+def _laid_out_afresh(page: ParsedPage, blocks: list[Block], drawn: list[Ruled]) -> list[Block]:
     """Keeps the tables, headings and code, and makes paragraphs of all other text, column by column."""
     kept = [(ruled.element, tuple(ruled.items)) for ruled in drawn]
     taken = {at for _, items in kept for at in items}
@@ -98,19 +95,19 @@ def _is_next_line(above: Box, below: Box) -> bool:
     return -height < below[1] - above[3] < 0.8 * height and below[0] < above[2] and above[0] < below[2]
 
 
-def _paragraph(page: ParsedPage, numbers: list[int]) -> _Block:
+def _paragraph(page: ParsedPage, numbers: list[int]) -> Block:
     items = [page.text_items[at] for at in numbers]
     text = _SYMBOL_BULLET.sub("•", " ".join(text_of(words_of(items)).split()))
     return Element("caption" if _CAPTION.match(text) else "paragraph", text, _place(page, items)), tuple(numbers)
 
 
-def _with_table(page: ParsedPage, blocks: list[_Block], ruled: Ruled) -> list[_Block]:
+def _with_table(page: ParsedPage, blocks: list[Block], ruled: Ruled) -> list[Block]:
     """A drawn grid takes the place of what liteparse made of its text, unless that is a far larger table."""
     touched = [at for at, (_, items) in enumerate(blocks) if not ruled.items.isdisjoint(items)]
     if not touched or any(blocks[at][0].cells and len(blocks[at][1]) > 2 * len(ruled.items) for at in touched):
         return blocks
-    above: list[_Block] = []
-    below: list[_Block] = []
+    above: list[Block] = []
+    below: list[Block] = []
     for at in touched:
         for side, is_above in ((above, True), (below, False)):
             top = ruled.element.place.boxes[0][1] * page.height

@@ -30,8 +30,11 @@ class Line(NamedTuple):
     aside: bool  # in the left or right margin
 
 
+Block = tuple[Element, tuple[int, ...]]  # with the text items that it was read from
+
+
 class Page(NamedTuple):
-    blocks: list[tuple[Element, tuple[int, ...]]]  # each with the text items that it was read from
+    blocks: list[Block]
     margins: dict[int, Line]  # by text item
 
 

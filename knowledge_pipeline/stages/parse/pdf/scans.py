@@ -19,7 +19,7 @@ from PIL import Image
 from knowledge_pipeline.model.canonical import Box, Element, Place, hull
 from knowledge_pipeline.model.formats import OCR_LANGUAGES, ocr_folder
 from knowledge_pipeline.stages.parse import ocr
-from knowledge_pipeline.stages.parse.pdf.pages import Page, box_on, margins_of
+from knowledge_pipeline.stages.parse.pdf.pages import Block, Page, box_on, margins_of
 
 _SETTINGS = {
     "preserve_interword_spaces": "1",
@@ -161,7 +161,7 @@ def _sure_characters(lines: list[_Line]) -> int:
     return _length(line for line in lines if line.confidence >= _SURE)
 
 
-def _paragraphs(number: int, lines: list[_Line]) -> Iterator[tuple[Element, tuple[int, ...]]]:
+def _paragraphs(number: int, lines: list[_Line]) -> Iterator[Block]:
     ordinary = median(line.size for line in lines) if lines else 0
     for _, run in groupby(range(len(lines)), key=lambda at: lines[at].paragraph):
         items = tuple(run)
