@@ -42,9 +42,7 @@ def build_and_judge(run, collection="main"):
     for stage in RELEASE:
         stage.run(run, collection)
     if waiting := candidate(run, collection):
-        seen = Inspection(run, collection, waiting)
-        for gate in unjudged(run, collection, waiting):
-            judge(seen, gate)
+        judge(Inspection(run, collection, waiting), *unjudged(run, collection, waiting))
 
 
 class PlainJobs(nullcontext):

@@ -45,11 +45,8 @@ def gate_checks(pipeline: Pipeline, generations: dg.AssetsDefinition) -> dg.Asse
         with pipeline.step(context) as run:
             if waiting := candidate(run, collection):
                 expectations.warm_up()  # the checks may be run alone
-                seen = Inspection(run, collection, waiting)
-                # Structure goes last, so that its slow import overlaps the others.
-                for gate in sorted(selected & set(unjudged(run, collection, waiting)), key="structure".__eq__):
-                    with run.progress(f"Checking {gate}", None):
-                        judge(seen, gate)
+                due = [gate for gate in unjudged(run, collection, waiting) if gate in selected]
+                judge(Inspection(run, collection, waiting), *due)
             if waiting and not pipeline.lent:  # while releases are blocked, nothing else drops overtaken candidates
                 with run.store.objects.lock(f"publish-{collection}"):
                     retire(run, collection)

@@ -32,9 +32,17 @@ def unjudged(run: Run, collection: str, generation: Generation) -> list[str]:
     return [gate for gate in CHECKS if gate not in verdicts or verdicts[gate].contract != contract]
 
 
-def judge(seen: Inspection, gate: str) -> Verdict:
+def judge(seen: Inspection, *gates: str) -> list[Verdict]:
+    """Structure goes last, so that its slow import overlaps the others."""
+    verdicts = [_verdict(seen, gate) for gate in sorted(gates, key="structure".__eq__)]
+    seen.run.store.verdicts[seen.collection].append(verdicts)
+    return verdicts
+
+
+def _verdict(seen: Inspection, gate: str) -> Verdict:
     try:
-        judgement = CHECKS[gate](seen)
+        with seen.run.progress(f"Checking {gate}", None):
+            judgement = CHECKS[gate](seen)
     except IndexGone as error:
         judgement = Judgement(
             "failed",
@@ -46,7 +54,7 @@ def judge(seen: Inspection, gate: str) -> Verdict:
     if judgement.metrics.get("misread"):
         judgement = judgement._replace(next_action="Run `kp sync --full`, which builds afresh. No override applies.")
     offenders = list(dict.fromkeys(judgement.offenders))
-    verdict = Verdict(
+    return Verdict(
         generation=seen.generation.generation,
         gate=gate,
         status=judgement.status,
@@ -59,8 +67,6 @@ def judge(seen: Inspection, gate: str) -> Verdict:
         checked_at=utc_now(),
         run_id=seen.run.id,
     )
-    seen.run.store.verdicts[seen.collection].append([verdict])
-    return verdict
 
 
 def _finding(seen: Inspection, offenders: list[Offender]) -> str:

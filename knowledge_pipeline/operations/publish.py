@@ -158,7 +158,7 @@ def _under_todays_restrictions(
 
 def _with_parity(run: Run, collection: str, generation: Generation) -> Generation:
     verdict = run.generations(collection).verdicts(generation).get("acl_parity")
-    verdict = verdict or judge(Inspection(run, collection, generation), "acl_parity")
+    verdict = verdict or judge(Inspection(run, collection, generation), "acl_parity")[0]
     if verdict.status == "failed":
         first = "".join(f" ({offender.subject} {offender.problem})" for offender in verdict.offenders[:1])
         raise ReleaseRefused(

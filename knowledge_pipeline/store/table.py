@@ -26,7 +26,13 @@ _COMPACT_AT_FILES = 24
 _SMALL_FILE_BYTES = 4 << 20
 _REMEMBERED_BYTES = 64 << 20  # of one partition, on disk; about five times that in memory
 # Statistics on other columns would copy users' text into the log, where no purge reaches it.
-_PROPERTIES = {"delta.dataSkippingStatsColumns": "seq", "delta.checkpointInterval": "20"}
+# Nothing reads old versions, and each commit lists the log, so that is kept short.
+_PROPERTIES = {
+    "delta.dataSkippingStatsColumns": "seq",
+    "delta.checkpointInterval": "10",
+    "delta.logRetentionDuration": "interval 1 day",
+    "delta.deletedFileRetentionDuration": "interval 1 day",
+}
 # Small row groups let a look-up by key read little besides the key column.
 _WRITER = WriterProperties(compression="ZSTD", compression_level=1, max_row_group_size=2048)
 
@@ -77,7 +83,7 @@ class Table(Generic[R]):
             self._delta = self._listing = None
             for partition in list(self._partitions.values()):  # it may be another table, restored from a backup
                 partition.forget()
-            if not next(self._objects.keys(f"tables/{self.name}/_delta_log"), None):
+            if not (self._objects.exists(f"tables/{self.name}/_delta_log/_last_checkpoint") or self._logged(0)):
                 return None
             try:
                 self._delta, self._options = DeltaTable(self.uri, storage_options=options), options

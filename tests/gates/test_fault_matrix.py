@@ -183,7 +183,7 @@ def failed_gates(project, fault):
         fault(candidate)
         generation = candidate.build()
         seen = Inspection(candidate.run, "main", generation)
-        failed = [verdict for gate in CHECKS if (verdict := judge(seen, gate)).status == "failed"]
+        failed = [verdict for verdict in judge(seen, *CHECKS) if verdict.status == "failed"]
         assert all(verdict.offenders and verdict.next_action for verdict in failed)
         if failed:
             patches.enter_context(patch("knowledge_pipeline.operations.publish.candidate", lambda *_: generation))

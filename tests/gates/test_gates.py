@@ -111,9 +111,9 @@ def test_freshness_blocks_a_candidate_that_leaves_out_overdue_changes(synced, mo
     INDEX.run(run, "main")
     synced.write("travel.md", TRAVEL + "\nSecond edit.\n")
     ingest(synced.run())
-    assert judge(Inspection(run, "main", candidate(run, "main")), "freshness").status == "passed"
+    assert judge(Inspection(run, "main", candidate(run, "main")), "freshness")[0].status == "passed"
     monkeypatch.setattr("knowledge_pipeline.gates.freshness.utc_now", lambda: utc_now() + timedelta(hours=1))
-    verdict = judge(Inspection(run, "main", candidate(run, "main")), "freshness")
+    (verdict,) = judge(Inspection(run, "main", candidate(run, "main")), "freshness")
     assert (verdict.status, verdict.offenders[0].subject) == ("failed", "travel.md")
     with pytest.raises(ReleaseRefused, match="freshness failed"):
         publish(run, "main")
