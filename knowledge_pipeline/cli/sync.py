@@ -1,5 +1,6 @@
 """`kp plan` and `kp sync`."""
 
+import os
 import time
 from collections import Counter
 from contextlib import closing
@@ -81,6 +82,7 @@ def sync(
     json: Json = False,
 ) -> None:
     """Bring the index up to date: read, build, judge and release."""
+    os.nice(10)  # searches on the same machine go first; threads and workers inherit it
     run = open_run(config, full=full)
     collections = chosen(run, collection)
     if watch:

@@ -9,6 +9,7 @@ import dagster as dg
 
 from knowledge_pipeline.defs.build import definitions_of
 from knowledge_pipeline.defs.home import dagster_home
+from knowledge_pipeline.defs.pruning import prune_runs
 from knowledge_pipeline.defs.resources import FULL_TAG, TRIGGER_TAG, Pipeline
 from knowledge_pipeline.defs.sqlite import unhurried_flushes
 from knowledge_pipeline.workers.run import Run
@@ -18,6 +19,7 @@ _SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 class Jobs:
     def __init__(self, run: Run, after_identify: Callable[[Run, str], object] | None) -> None:
+        self._settings = run.settings
         self._definitions = definitions_of(Pipeline(run.settings, lent=run, after_identify=after_identify))
         self._tags = {TRIGGER_TAG: "kp sync", **({FULL_TAG: "true"} if run.full else {})}
         # Capturing compute logs would take the terminal's streams away from the progress display.
@@ -34,7 +36,9 @@ class Jobs:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._opened.close()
+        with self._opened:
+            if not error:
+                prune_runs(self._instance, self._settings, most=10)  # there may be no daemon to do it
 
     def execute(self, job: str, partition: str) -> None:
         """Raises what the failing stage raised."""

@@ -13,6 +13,7 @@ from knowledge_pipeline.operations.maintenance import maintain
 from knowledge_pipeline.operations.plan import Plan, can_publish, make_plan, needs_build
 from knowledge_pipeline.operations.publish import publish, retire, upkeep
 from knowledge_pipeline.operations.summary import Summary, Tally
+from knowledge_pipeline.stages.parse import stage as parse
 from knowledge_pipeline.workers.run import Run
 
 
@@ -51,6 +52,8 @@ def _carry_out(run: Run, plan: Plan, release: bool, errors: list[str]) -> None:
             upkeep(run, collection)
 
     expectations.warm_up()
+    if any(source.scan.changed for source in plan.sources.values()):
+        parse.warm_up(run.settings)
     warm_up_model(run)
     from knowledge_pipeline.defs.in_process import Jobs
 

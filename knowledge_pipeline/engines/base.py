@@ -58,6 +58,9 @@ class Engine(Protocol):
     def open(self, generation: str) -> Index:
         """Raises `IndexGone` unless it is sealed and whole."""
 
+    def check(self, generation: str) -> None:
+        """Reads all of it, and raises `IndexGone` if it is not as it was sealed."""
+
     def can_clone(self, generation: str) -> bool:
         """False if it is gone, if cloning is not offered, or if deleted rows have piled up in it."""
 

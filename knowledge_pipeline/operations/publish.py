@@ -79,7 +79,7 @@ def upkeep_due(run: Run, collection: str) -> bool:
     """Whether the active generation must be narrowed or restored."""
     if not (active := run.active(collection)):
         return False
-    if run.engine(collection).active() is None or not _is_readable(run, collection, active):
+    if run.engine(collection).active() != active.generation or not _is_readable(run, collection, active):
         return True
     registry = Registry.newest(run.store, collection, utc_now())
     return bool(outstanding(run.generations(collection), active, registry)) or not _is_recorded(run, collection, active)
@@ -148,11 +148,11 @@ def _under_todays_restrictions(
         registry.cursor,
         generation.judged_as,
         generation.release,
-        afresh,
+        afresh or lost,
     )
     try:
         return _with_parity(run, collection, build_generation(run, collection, draft))
-    except ReleaseRefused:  # a clone inherits its parent's faults, and a restriction must not wait for a person
+    except (ReleaseRefused, IndexGone):  # a clone inherits its parent's faults, and a restriction waits for nobody
         return _with_parity(run, collection, build_generation(run, collection, draft._replace(afresh=True)))
 
 
@@ -169,7 +169,8 @@ def _with_parity(run: Run, collection: str, generation: Generation) -> Generatio
 
 def _is_readable(run: Run, collection: str, generation: Generation) -> bool:
     try:
-        run.engine(collection).open(generation.generation).count()
+        engine = run.engine(collection)
+        engine.check(generation.generation) if run.full else engine.open(generation.generation).count()
     except IndexGone:
         return False
     return True
@@ -186,7 +187,8 @@ def retire(run: Run, collection: str) -> list[str]:
     held = engine.generations()  # listed first: whatever is in it has been declared
     published = store.releases[collection].scan().filter(step="published").sort("seq").collect()["generation"]
     # The newest candidates may still be under construction or judgement, and need their parents meanwhile.
-    newest = store.generations[collection].scan().filter(kind="content").top_k(2, by="seq").collect()
+    slow = pl.col("whole") | pl.col("kind").is_in(["content", "rollback"])  # these are built without the lock
+    newest = store.generations[collection].scan().filter(slow).top_k(2, by="seq").collect()
     building = newest.filter(~pl.col("generation").is_in(published.implode()))
     active = engine.active()
     kept = {active, *published.tail(run.settings.releases.keep), *building["generation"], *building["parent"]}

@@ -9,6 +9,8 @@ from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.releases import Cursor, GateStatus
 from knowledge_pipeline.operations.names import departed
 from knowledge_pipeline.operations.status import CollectionStatus, collection_status
+from knowledge_pipeline.operations.strays import stray_warnings
+from knowledge_pipeline.stages.index.stage import built_through
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.workers.run import Run
 
@@ -34,7 +36,9 @@ class Tally:
 
     def __init__(self, run: Run, collections: list[str]) -> None:
         self._run = run
-        self._cursors = {name: Registry.newest(run.store, name, run.now).cursor for name in collections}
+        # What a killed or failed sync has registered and not built is counted by the one that finishes it.
+        built = {name: built_through(run, name) if run.active(name) else {} for name in collections}
+        self._cursors = {name: Cursor(sources, 0, run.now) for name, sources in built.items()}
         self._pointers = {name: run.engine(name).active() for name in collections}
         self._departed = {name: len(departed(run, name)) for name in collections}
 
@@ -67,7 +71,7 @@ class Tally:
             work,
             outcomes,
             status,
-            errors,
+            errors + stray_warnings(run),
             round((utc_now() - run.now).total_seconds(), 3),
         )
 

@@ -144,6 +144,7 @@ class _Collection:
         last = generations.last_published()
         if (pointer := engine.active()) is None or (last and pointer < last.generation):
             yield Offender("the pointer", f"names {pointer or 'nothing'}, and not the last release")
+        engine.check(active.generation)
         index = engine.open(active.generation)
         self._counts["chunk"] = held = index.count()
         if held != active.chunks:

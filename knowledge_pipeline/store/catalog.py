@@ -124,7 +124,7 @@ class Store:
 
     def put_blob(self, tenant: str, data: bytes) -> str:
         digest = ids.bytes_digest(data)
-        self.objects.create(blob_key(tenant, digest), data)
+        self.objects.put(blob_key(tenant, digest), data)
         return digest
 
     def blob(self, tenant: str, digest: str) -> bytes:

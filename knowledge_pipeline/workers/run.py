@@ -55,10 +55,10 @@ class Run:
         return Generations(self.store, collection)
 
     def active(self, collection: str) -> Generation | None:
-        """The generation that the pointer names or, if the pointer is lost, the one that was last published."""
+        """The generation that the pointer names or, if the pointer is lost or old, the one that was last published."""
         generations = self.generations(collection)
         name = self.engine(collection).active()
-        if name is None and (release := generations.last_published()):
+        if (release := generations.last_published()) and release.generation > (name or ""):
             name = release.generation
         return generations.get(name) if name else None
 

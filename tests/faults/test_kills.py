@@ -58,7 +58,7 @@ def test_the_installed_command_is_killed_with_its_dagster_run_open(local, corpus
     for table in ("canonical_documents", "verdicts"):
         kill_at(table)
     report = local.kp_json("sync")
-    assert report["work"] == {"parsed": 0, "embedded": 0}
+    assert (report["documents"]["added"], report["work"]) == (3, {"parsed": 0, "embedded": 0})
     assert (served(local), problems(local)) == (corpus.texts, {})
 
 

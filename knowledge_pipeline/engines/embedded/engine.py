@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,7 @@ import numpy as np
 from knowledge_pipeline.engines import terms
 from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.engines.embedded import keywords
+from knowledge_pipeline.engines.embedded.damage import naming_damage, record_checksums, require_undamaged
 from knowledge_pipeline.engines.embedded.index import SEAL, EmbeddedIndex, Seal
 from knowledge_pipeline.engines.embedded.segments import Segment, write_segment
 from knowledge_pipeline.model.rows import Batch, IndexMeta
@@ -49,7 +51,12 @@ class EmbeddedEngine:
         return sorted(folder.name for folder in self._folder.glob("g*"))
 
     def open(self, generation: str) -> EmbeddedIndex:
-        return EmbeddedIndex(self._folder / generation)
+        with naming_damage(self._folder / generation):
+            return EmbeddedIndex(self._folder / generation)
+
+    def check(self, generation: str) -> None:
+        self.open(generation).count()
+        require_undamaged(self._folder / generation)
 
     def can_clone(self, generation: str) -> bool:
         try:
@@ -61,6 +68,10 @@ class EmbeddedEngine:
     def build(
         self, meta: IndexMeta, batches: Iterable[Batch], base: str | None = None, without: Collection[str] = ()
     ) -> None:
+        with naming_damage(self._folder / base) if base else nullcontext():
+            self._build(meta, batches, base, without)
+
+    def _build(self, meta: IndexMeta, batches: Iterable[Batch], base: str | None, without: Collection[str]) -> None:
         self.drop(meta.generation)
         folder = self._folder / meta.generation
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -92,7 +103,8 @@ class EmbeddedEngine:
         sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
         # After a power cut, a seal must not vouch for files that never reached the disk. Linked ones have.
         _flush(file for file in (folder / name for name in sizes) if file.stat().st_nlink == 1)
-        _flush([folder / "segments", folder / "keywords"])
+        checksums = record_checksums(folder, sizes, self._folder / base if base else None)
+        _flush([checksums, folder / "segments", folder / "keywords"])
         (folder / SEAL).write_bytes(msgspec.json.encode(Seal(meta, tuple(segments), next_row, sizes)))
         _flush([folder / SEAL, folder, self._folder])
 

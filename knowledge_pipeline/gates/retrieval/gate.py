@@ -39,7 +39,7 @@ def compare(seen: Inspection) -> Comparison:
 
 def retrieval(seen: Inspection) -> Judgement:
     if foreign := _foreign_vectors(seen):
-        advice = "The vectors come from another model than the manifest names. Check [encoder] and the model's files."
+        advice = "The vectors come from another model. Check [encoder], then run `kp reembed` and `kp sync --full`."
         return Judgement("failed", "queries would not fit the index", advice, foreign)
     questions, scores, baseline, unknown = compare(seen)
     strangers = [Offender(name, "is in the gold file, and no document has had that path or id") for name in unknown]
