@@ -23,13 +23,9 @@ def say(*parts: str | tuple[str, str]) -> None:
 
 
 def _style(text: str, style: str) -> str:
-    return (
-        typer.style(text, bold=True)
-        if style == "bold"
-        else typer.style(text, dim=True)
-        if style == "dim"
-        else typer.style(text, style)
-    )
+    if style in ("bold", "dim"):
+        return typer.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return typer.style(text, style)
 
 
 def say_some(lines: Sequence[str], most: int | None, indent: str = "    ") -> None:

@@ -8,7 +8,6 @@ import polars as pl
 from knowledge_pipeline.defs.graph import COLUMNS, NODES
 from knowledge_pipeline.defs.resources import Pipeline
 from knowledge_pipeline.model.releases import Generation
-from knowledge_pipeline.operations.generations import published_at
 from knowledge_pipeline.store.table import Partition, Table
 from knowledge_pipeline.workers.run import Run
 
@@ -62,7 +61,7 @@ def of_release(run: Run, collection: str, active: Generation) -> dict[str, Any]:
         "documents": active.documents,
         "dagster/partition_row_count": active.chunks,
     }
-    at, freshness = published_at(run, collection).get(active.generation), None
+    at, freshness = run.generations(collection).published().get(active.generation), None
     if at and active.kind == "content":
         metadata["build_to_release_seconds"] = (at - active.created_at).total_seconds()
         freshness = run.generations(collection).verdicts(active).get("freshness")

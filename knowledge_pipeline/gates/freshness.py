@@ -11,7 +11,7 @@ import polars as pl
 from knowledge_pipeline.gates.inspection import Inspection, Judgement
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import PipelineError
-from knowledge_pipeline.model.releases import GateStatus, Offender
+from knowledge_pipeline.model.releases import Cursor, GateStatus, Offender
 from knowledge_pipeline.sources.inbox import set_aside
 from knowledge_pipeline.store.content import Content
 from knowledge_pipeline.store.registry import Registry
@@ -24,22 +24,20 @@ _ROLLBACK_SAMPLE = 16
 def freshness(seen: Inspection) -> Judgement:
     now, target = utc_now(), timedelta(minutes=seen.settings.gates.freshness_minutes)
     snapshot = seen.generation.manifest.content
-    served = seen.active.manifest.content.sources if seen.active else {}
-    if behind := [source for source, seq in snapshot.sources.items() if seq < served.get(source, 0)]:
+    served = seen.active.manifest.content if seen.active else Cursor({}, 0, now)
+    if behind := [source for source, seq in snapshot.sources.items() if seq < served.sources.get(source, 0)]:
         offenders = [Offender(source, "is older in the candidate than in the active generation") for source in behind]
         return Judgement("failed", "the candidate is behind the active generation", "Run `kp sync --full`.", offenders)
 
-    # Neither a first import, whose files may be years old, nor a change that waits for a person is late.
-    counted = pl.col("source").is_in([source for source, seq in served.items() if seq]) & pl.col("hold").is_null()
     newest = Registry.newest(seen.run.store, seen.collection, now)
-    backlog = newest.history(snapshot).filter(counted).select("path", "observed_at").collect()
+    backlog = newest.backlog(snapshot, served).select("path", "observed_at").collect()
     oldest = min(backlog["observed_at"], default=now)
     metrics = {"backlog": len(backlog), "backlog_age_seconds": (now - oldest).total_seconds()}
     if overdue := backlog.filter(pl.col("observed_at") < now - target)["path"].to_list():
         offenders = [Offender(path, "has an overdue change that the candidate lacks") for path in overdue]
         return Judgement("failed", "the candidate leaves out overdue changes", "Run `kp sync`.", offenders, metrics)
 
-    parts = [_lag(seen, counted, now, target), _poison_events(seen), _disk(seen), _rollback_readiness(seen)]
+    parts = [_lag(seen, served, now, target), _poison_events(seen), _disk(seen), _rollback_readiness(seen)]
     for part in parts:
         metrics |= part.metrics
     if not (warnings := [part for part in parts if part.status == "warned"]):
@@ -48,9 +46,9 @@ def freshness(seen: Inspection) -> Judgement:
     return Judgement("warned", summary, advice, [named for part in warnings for named in part.offenders], metrics)
 
 
-def _lag(seen: Inspection, counted: pl.Expr, now: datetime, target: timedelta) -> Judgement:
+def _lag(seen: Inspection, served: Cursor, now: datetime, target: timedelta) -> Judgement:
     built = pl.lit(seen.generation.created_at)
-    changes = seen.registry.history(seen.active.manifest.content if seen.active else None).filter(counted)
+    changes = seen.registry.backlog(served, served)
     lags = changes.select(
         "path",
         capture=pl.col("observed_at") - pl.col("event_time"),
@@ -114,10 +112,6 @@ def _rollback_readiness(seen: Inspection) -> Judgement:
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.0f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"

@@ -54,18 +54,20 @@ def conditions(run: Run, collection: str, status: CollectionStatus) -> dict[str,
     return found
 
 
+def backlog(run: Run, collection: str, status: CollectionStatus) -> pl.Series:
+    """When each change was seen that waits for a release. One that alters nothing in force needs none."""
+    active, released = run.active(collection), Cursor({}, 0, run.now)
+    if active:
+        released = active.manifest.content if status.candidate else Cursor(built_through(run, collection), 0, run.now)
+    waiting = Registry.newest(run.store, collection, run.now).backlog(released, released)
+    return waiting.select("observed_at").collect().to_series()
+
+
 def _missed_target(run: Run, collection: str, status: CollectionStatus) -> str | None:
     minutes = run.settings.collections[collection].gates.freshness_minutes
     due = run.now - timedelta(minutes=minutes)
-    if active := run.active(collection):
-        released = active.manifest.content if status.candidate else Cursor(built_through(run, collection), 0, run.now)
-        imported = [source for source, seq in released.sources.items() if seq]
-        backlog = Registry.newest(run.store, collection, run.now).history(released)
-        backlog = backlog.filter(
-            pl.col("source").is_in(imported), pl.col("hold").is_null(), pl.col("observed_at") < due
-        )
-        if overdue := backlog.select(pl.len()).collect().item():
-            return f"Changes have waited more than {minutes:g} minutes for a release: {overdue}"
+    if overdue := (backlog(run, collection, status) < due).sum():
+        return f"Changes have waited more than {minutes:g} minutes for a release: {overdue}"
     # A late release is over once it is out, so it counts for as long as the target itself.
     verdicts = (
         v for v in status.verdicts if v.metrics.get("total_lag_p95_seconds", 0) > minutes * 60 and v.checked_at > due

@@ -14,7 +14,6 @@ from knowledge_pipeline.model.canonical import under_headings
 from knowledge_pipeline.model.errors import NotFound, UsageError
 from knowledge_pipeline.model.parses import CanonicalDocument
 from knowledge_pipeline.model.releases import Entry, Generation
-from knowledge_pipeline.operations.generations import published_at
 from knowledge_pipeline.operations.lookup import find_documents
 from knowledge_pipeline.search.citations import readable_versions
 from knowledge_pipeline.stages.index.stage import candidate
@@ -122,7 +121,7 @@ def _two_generations(run: Run, collection: str, names: list[str]) -> tuple[Gener
         raise UsageError(f"{collection} has no release yet. Run `kp sync`.")
     if other := named[0] if named else candidate(run, collection):
         return (other, active) if named and other.seq < active.seq else (active, other)
-    if not (earlier := [name for name in published_at(run, collection) if name < active.generation]):
+    if not (earlier := [name for name in run.generations(collection).published() if name < active.generation]):
         raise UsageError(f"{active.generation} is the first release of {collection}: there is none to compare it with.")
     return generations.get(earlier[-1]), active
 
@@ -164,7 +163,8 @@ def diff_versions(run: Run, collection: str, subject: str, names: list[str], pri
 
 def diff_entries(store: Store, tenant: str, old: Entry, new: Entry) -> VersionDiff:
     """The caller has made sure that both may be read."""
-    texts = [store.canonical[tenant].current(pl.col("parse_key") == e.version.parse_key) for e in (old, new)]
+    parses = store.canonical[tenant]
+    texts = [parses.read(parses.having([entry.version.parse_key])) for entry in (old, new)]
     if not all(texts):
         raise NotFound("The text of that version is no longer stored.")
     return VersionDiff(

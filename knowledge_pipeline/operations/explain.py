@@ -19,6 +19,7 @@ from knowledge_pipeline.operations.lookup import find_chunks, find_documents, sp
 from knowledge_pipeline.operations.subjects import find_objects
 from knowledge_pipeline.stages.capture import scan
 from knowledge_pipeline.store.frames import from_frame
+from knowledge_pipeline.store.generations import generation_name
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
@@ -130,7 +131,7 @@ def _of_run(registry: Registry, run_id: str) -> list[str]:
 
 
 def _generations(run: Run, collection: str, subject: str) -> list[GenerationItem]:
-    name = f"g{int(number[1]):06}" if (number := re.fullmatch(r"g(\d{1,18})", subject)) else ""
+    name = generation_name(int(number[1])) if (number := re.fullmatch(r"g(\d{1,18})", subject)) else ""
     found = run.store.generations[collection].current(
         (pl.col("generation") == pl.lit(name)) | (pl.col("run_id") == pl.lit(subject))
     )
@@ -238,7 +239,7 @@ def _meant(
 
 def _chunks(run: Run, row: Registration, version: Version, preferred: str | None) -> list[Chunk]:
     table = run.store.chunks[run.store.place_of(row.source)]
-    chunks = table.current(pl.col("representation_id") == version.representation_id)
+    chunks = table.read(table.having([version.representation_id]).sort("seq"))
     chunker = preferred if any(chunk.chunker == preferred for chunk in chunks) else chunks and chunks[-1].chunker
     return sorted((chunk for chunk in chunks if chunk.chunker == chunker), key=lambda chunk: chunk.ordinal)
 
@@ -267,7 +268,7 @@ def _revisions(
 ) -> Revisions:
     tenant = run.settings.tenant_of(row.source)
     own = [past for past in history if past.source_object_id == row.source_object_id and past.seq <= row.seq]
-    parsers = run.store.canonical[tenant].scan().filter(parse_key=version.parse_key).select("parser").collect()
+    parsers = run.store.canonical[tenant].having([version.parse_key]).select("parser").collect()
     model = life.active.manifest.contracts.model if life.active and chunks else None
     return Revisions(
         source=version.source_revision,

@@ -38,7 +38,7 @@ def list_generations(run: Run, collection: str, most: int | None = None) -> list
 
 
 def describe(run: Run, collection: str, generations: list[Generation]) -> list[Listed]:
-    published, held = published_at(run, collection), set(run.engine(collection).generations())
+    published, held = run.generations(collection).published(), set(run.engine(collection).generations())
     states: dict[str, GenerationState] = dict.fromkeys(published, "superseded")
     if waiting := candidate(run, collection):
         states[waiting.generation] = "candidate"
@@ -61,12 +61,6 @@ def describe(run: Run, collection: str, generations: list[Generation]) -> list[L
         )
         for generation in generations
     ]
-
-
-def published_at(run: Run, collection: str) -> dict[str, datetime]:
-    """Each generation that has served, oldest first."""
-    releases = run.store.releases[collection].scan().filter(step="published").sort("seq")
-    return dict(releases.select("generation", "at").collect().rows())
 
 
 def purged_documents(run: Run, collection: str, since: Generation | None = None) -> set[str]:

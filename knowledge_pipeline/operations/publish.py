@@ -17,6 +17,7 @@ from knowledge_pipeline.stages.index.build import Draft, build_generation
 from knowledge_pipeline.stages.index.stage import candidate
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import outstanding
+from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 
 
@@ -59,8 +60,8 @@ def obstacles(run: Run, collection: str, generation: Generation) -> Iterator[Obs
         reason = f"the model changes from {old.name} to {new.name}, so clients that send vectors must change too"
         yield Obstacle("model", reason, finding)
     if interval := run.settings.releases.min_interval_seconds:
-        released = run.store.releases[collection].scan().filter(step="published").sort("seq").collect()
-        since = next(iter(released.filter(pl.col("generation") >= active.release)["at"]), None)
+        published = run.generations(collection).published()
+        since = next((at for name, at in published.items() if name >= active.release), None)
         if since and (due := since + timedelta(seconds=interval)) > utc_now():
             yield Obstacle("interval", f"the next release is due at {due:%H:%M:%S} UTC", needs_person=False)
 
@@ -185,13 +186,13 @@ def retire(run: Run, collection: str) -> list[str]:
     """Drops old generations from the engine; the tables can rebuild them. The caller holds the publish lock."""
     engine, store = run.engine(collection), run.store
     held = engine.generations()  # listed first: whatever is in it has been declared
-    published = store.releases[collection].scan().filter(step="published").sort("seq").collect()["generation"]
+    published = list(run.generations(collection).published())
     # The newest candidates may still be under construction or judgement, and need their parents meanwhile.
     slow = pl.col("whole") | pl.col("kind").is_in(["content", "rollback"])  # these are built without the lock
     newest = store.generations[collection].scan().filter(slow).top_k(2, by="seq").collect()
-    building = newest.filter(~pl.col("generation").is_in(published.implode()))
+    building = newest.filter(~among("generation", published))
     active = engine.active()
-    kept = {active, *published.tail(run.settings.releases.keep), *building["generation"], *building["parent"]}
+    kept = {active, *published[-run.settings.releases.keep :], *building["generation"], *building["parent"]}
     dropped = [name for name in held if name not in kept]
     for name in dropped:
         engine.drop(name)

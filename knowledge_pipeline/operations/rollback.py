@@ -10,7 +10,7 @@ from knowledge_pipeline.model.errors import PipelineError, ReleaseRefused, Usage
 from knowledge_pipeline.model.force import has_ended, has_started, restricted
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.releases import Entry, Generation
-from knowledge_pipeline.operations.generations import incomplete, published_at, purged_documents
+from knowledge_pipeline.operations.generations import incomplete, purged_documents
 from knowledge_pipeline.operations.publish import release
 from knowledge_pipeline.stages.index.build import Draft, build_generation
 from knowledge_pipeline.store.frames import from_frame
@@ -55,7 +55,11 @@ def _target(run: Run, collection: str, active: Generation, name: str | None) -> 
     if name is None:
         raise UsageError(f"{collection} serves its first content release, so there is nothing to go back to.")
     named = generations.get(name)
-    released = run.store.generations[collection].scan().filter(among("generation", set(published_at(run, collection))))
+    released = (
+        run.store.generations[collection]
+        .scan()
+        .filter(among("generation", set(run.generations(collection).published())))
+    )
     if named.judged_as not in released.select("judged_as").collect().to_series():
         raise UsageError(f"{named.generation} was never released, so it cannot be rolled back to.")
     if named.judged_as == active.judged_as:

@@ -2,13 +2,10 @@
 
 from datetime import datetime
 
-import polars as pl
 from msgspec import Struct
 
-from knowledge_pipeline.model.releases import Cursor
-from knowledge_pipeline.operations.alerts import conditions
+from knowledge_pipeline.operations.alerts import backlog, conditions
 from knowledge_pipeline.operations.status import CollectionStatus, collection_status
-from knowledge_pipeline.stages.index.stage import built_through
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import outstanding
 from knowledge_pipeline.workers.run import Run
@@ -30,11 +27,7 @@ class Overview(Struct, frozen=True, kw_only=True):
 def overview(run: Run, collection: str) -> Overview:
     status, active = collection_status(run, collection), run.active(collection)
     generations, registry = run.generations(collection), Registry.newest(run.store, collection, run.now)
-    # A change that alters nothing in force, such as a new draft, is dealt with although no release follows.
-    released = Cursor(built_through(run, collection), 0, run.now)
-    if status.candidate:
-        released = active.manifest.content if active else Cursor({}, 0, run.now)
-    waiting = registry.history(released).filter(pl.col("hold").is_null()).select("observed_at").collect().to_series()
+    waiting = backlog(run, collection, status)
     release = generations.last_published()
     return Overview(
         as_of=run.now,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 
 import polars as pl
 from msgspec.structs import replace
@@ -89,6 +90,11 @@ class Generations:
     def releases(self) -> list[Release]:
         """The latest step of each attempt to publish, oldest first."""
         return self._store.releases[self._collection].current()
+
+    def published(self) -> dict[str, datetime]:
+        """Each generation that has served and since when, oldest first."""
+        releases = self._store.releases[self._collection].scan().filter(step="published").sort("seq")
+        return dict(releases.select("generation", "at").collect().rows())
 
     def last_published(self) -> Release | None:
         releases = self._store.releases[self._collection]

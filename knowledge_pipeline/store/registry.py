@@ -54,6 +54,11 @@ class Registry:
         rows = pl.concat(parts) if parts else pl.LazyFrame(schema=versions.schema)
         return rows.filter(*where) if where else rows
 
+    def backlog(self, since: Cursor, released: Cursor) -> pl.LazyFrame:
+        """The rows after `since` that can be late. A source's first import cannot, nor what waits for a person."""
+        imported = [source for source, seq in released.sources.items() if seq]
+        return self.history(since).filter(among("source", imported), pl.col("hold").is_null())
+
     def read(self, *where: pl.Expr) -> list[Registration]:
         return from_frame(Registration, self.objects(*where).sort("source", "path", "seq").collect())
 
