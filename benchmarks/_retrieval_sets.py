@@ -80,11 +80,26 @@ def _es_toolkit(asked_in: str, written_in: str, data: Path) -> RetrievalSet:
     return RetrievalSet(pages[written_in], [Question(text, frozenset(paths)) for text, paths in answers.items()])
 
 
+def _es_toolkit_mixed(data: Path) -> RetrievalSet:
+    """Every other page is in Korean, and each is asked for in the language that it is not in.
+
+    A question that another page has word for word is left out, since that page answers it as well.
+    """
+    halves = _es_toolkit("ko", "en", data), _es_toolkit("en", "ko", data)
+    paths, files, questions = sorted(halves[0].files.keys() & halves[1].files.keys()), {}, []
+    for own, half in zip((set(paths[::2]), set(paths[1::2])), halves, strict=True):
+        files |= {path: half.files[path] for path in sorted(own)}
+        questions += [question for question in half.questions if question.relevant <= own]
+    everything = "\n".join(files.values())
+    return RetrievalSet(files, [question for question in questions if question.text not in everything])
+
+
 SETS: dict[str, Callable[[Path], RetrievalSet]] = {
     "xquad": partial(_labelled, "xquad-en"),
     "korquad": _korquad,
     "ko-on-en": partial(_es_toolkit, "ko", "en"),
     "en-on-ko": partial(_es_toolkit, "en", "ko"),
+    "mixed": _es_toolkit_mixed,
     "scifact": partial(_labelled, "scifact"),
 }
 

@@ -20,10 +20,14 @@ from knowledge_pipeline.engines.terms import (
 )
 from knowledge_pipeline.model.canonical import language_of
 from knowledge_pipeline.model.rows import Row
+from knowledge_pipeline.search.sentences import coverage
 
-_VECTOR_WEIGHT = 5.0  # of closing the whole distance from the leg's last passage to the query itself
+_VECTOR_WEIGHT = 7.0  # of closing the whole distance from the leg's last passage to the query itself
+_SENTENCE_WEIGHT, _HEADING_WEIGHT = 3.0, 1.0  # of having the whole query in one sentence, and in the headings
+_FEW_WORDS = 3
+_READ_CLOSELY = 15  # passages
 _EXACT_WEIGHT = 4.0  # of holding the code that is the whole query
-_JUST_BELOW = 0.99
+_JUST_BELOW, _JUST_ABOVE = 0.99, 1e-6
 _LEAST_BEST_KEYWORD = 1.5  # in a few passages no word is rare, and BM25 stays near zero
 _LETTER_AND_DIGIT = re.compile("[a-z][^0-9]*[0-9]")
 _PIECE = re.compile("[a-z]+|[0-9]{1,3}")
@@ -50,24 +54,40 @@ def fuse(wordings: Sequence[str], keyword: Leg, vector: Leg) -> list[Scored]:
     """`wordings` are the query and what its synonyms make of it."""
     asked = [_Wording.of(wording) for wording in wordings]
     rows = {key_of(row): row for row, _ in (*keyword.hits, *vector.hits)}
-    literal = any(
-        wording.is_in(text) for row, _ in keyword.hits[:3] for text in [searched_text(row)] for wording in asked
-    )
-    lexical = _keyword_lead(keyword, trusted=literal or vector.whole)
+    texts = [searched_text(row) for row, _ in keyword.hits[:3]]
+    literal = [(wording, text) for text in texts for wording in asked if wording.is_in(text)]
+    lexical = _keyword_lead(keyword, trusted=bool(literal) or vector.whole)
     korean = language_of(wordings[0]) == "ko"
-    if foreign := {key for key, row in rows.items() if _is_foreign(row, korean)}:
-        # Keywords cannot judge a passage in another language, unless it has all the query's names.
-        native = [score for key, score in lexical.items() if key not in foreign]
-        for key in foreign & lexical.keys():
-            if not any(wording.names_are_in(searched_text(rows[key])) for wording in asked):
-                del lexical[key]
-        # Nor may its lack of matches count against it: it gets the keyword score of its rank in the vector leg.
-        for (row, _), score in zip(vector.hits, [] if literal else native, strict=False):
-            if (key := key_of(row)) in foreign:
-                lexical[key] = max(lexical.get(key, 0), score)
+    # Keywords cannot judge a passage in another language, unless it has all the query's names.
+    foreign = {key for key, row in rows.items() if _is_foreign(row, korean)}
+    for key in foreign & lexical.keys():
+        if not any(wording.names_are_in(searched_text(rows[key])) for wording in asked):
+            del lexical[key]
     near = _vector_lead(vector)
-    summed = [Scored(row, lexical.get(key, 0) + near.get(key, 0)) for key, row in rows.items()]
+    scores = {key: lexical.get(key, 0) + near.get(key, 0) for key in rows}
+    judged = [key for key in rows if key not in foreign]
+    best = sorted(judged, key=lambda key: -scores[key])[:_READ_CLOSELY]
+    for key, (sentence, headings) in zip(best, coverage(wordings[0], [rows[key] for key in best]), strict=True):
+        scores[key] += _SENTENCE_WEIGHT * sentence + _HEADING_WEIGHT * headings
+    if foreign and judged and not any(wording.is_quoted_in(text) for wording, text in literal):
+        _keep_places(scores, rows, vector, foreign)
+    summed = [Scored(row, scores[key]) for key, row in rows.items()]
     return _by_codes(asked, summed, {key_of(row) for row, _ in keyword.hits})
+
+
+def _keep_places(scores: dict[Key, float], rows: dict[Key, Row], vector: Leg, foreign: Set[Key]) -> None:
+    """A foreign passage's lack of matches must not count against it.
+
+    So no more of the other documents stand before it than did in the vector leg. Keywords decide only which those are.
+    """
+    rising = sorted((score, rows[key].document_id) for key, score in scores.items() if key not in foreign)
+    others = sorted({document: score for score, document in rising}.values(), reverse=True)
+    before: set[str] = set()
+    for at, (row, _) in enumerate(vector.hits):
+        if (key := key_of(row)) not in foreign:
+            before.add(row.document_id)
+        elif len(before) < len(others):
+            scores[key] = max(scores[key], others[len(before)] + _JUST_ABOVE * (len(vector.hits) - at))
 
 
 def ordered(hits: list[Scored]) -> list[Scored]:
@@ -141,19 +161,30 @@ class _Wording(NamedTuple):
     korean: list[str]  # how each Korean word begins
     codes: frozenset[str]
     length: int  # in words, a code being one
+    phrase: str
 
     @classmethod
     def of(cls, wording: str) -> "_Wording":
         text = plain(wording)
         korean, length = [word[:2] for word in CJK.findall(text)], len(without_function_words(wording).split())
-        return cls(frozenset(query_words(wording)), korean, frozenset(exact_terms(text)), max(1, length))
+        return cls(
+            frozenset(query_words(wording)), korean, frozenset(exact_terms(text)), max(1, length), _letters(text)
+        )
 
     def exactness(self, held: frozenset[str]) -> float:
         """The share of its codes that are held. They say the less, the more else the query says."""
         return len(self.codes & held) / len(self.codes) / self.length
 
     def names_are_in(self, text: str) -> bool:
-        return bool(self.names) and self.names <= set(words(text))
+        return not all(map(str.isdigit, self.names)) and self.names <= set(words(text))
 
     def is_in(self, text: str) -> bool:
         return all(start in text for start in self.korean) and self.names <= set(words(text))
+
+    def is_quoted_in(self, text: str) -> bool:
+        """Of a text that has all its words. A few words may stand in any order, and a sentence may not."""
+        return self.length <= _FEW_WORDS or self.phrase in _letters(text)
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
