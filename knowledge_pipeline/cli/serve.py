@@ -1,5 +1,6 @@
 """`kp serve` and `kp mcp`."""
 
+import gc
 import logging
 from contextlib import suppress
 from typing import Annotated
@@ -33,6 +34,8 @@ def serve(
         say(f"Serving {', '.join(settings.collections)} at {address_of(listener)}")
         if not own.authenticates:
             say("No authentication is configured: only this machine is served, and only what everyone may read.")
+        gc.freeze()  # else a full collection walks all that was imported, and every request waits for it
+        gc.set_threshold(20_000)  # a search makes a few thousand objects, and no cycles
         with suppress(KeyboardInterrupt):  # uvicorn raises it again after a clean stop
             http_server(app, access_log=access_log).run([listener])
 

@@ -12,7 +12,7 @@ from knowledge_pipeline.encoder.cache import LAYOUT, TABLE
 
 Ids = Sequence[int]
 
-_STEP = 8  # each new length costs new kernels, which take as long as several dozen tokens
+_STEP = 16  # each new length costs new kernels, which take as long as several dozen tokens
 _HIDDEN = np.float32(-1e4)
 
 

@@ -120,6 +120,7 @@ class OpenVinoRuntime:
             request = self._idle.pop()
         except IndexError:
             request = self._model.create_infer_request()
+        # The inputs are copied. With `share_inputs`, another request on the stream writes to them once they are freed.
         found = [row for pack in packs for row in request.infer(self._feed.inputs(pack))[0].reshape(len(pack), -1)]
         self._idle.append(request)
         return found

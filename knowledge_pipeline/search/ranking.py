@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Literal
 
@@ -68,7 +67,9 @@ def candidates(
     crowding: frozenset[str] = frozenset()
     for _ in range(_ROUNDS):
         rest = filter & Filter(must_not=(Terms("text_digest", crowding),) if crowding else ())
-        _side_by_side([partial(leg.run, rest, depth) for leg in legs if not leg.whole])
+        for leg in legs:
+            if not leg.whole:
+                leg.run(rest, depth)
         more = {digest for leg in legs for digest in leg.crowding(k, share)}
         if more <= crowding:
             break
@@ -81,15 +82,6 @@ def candidates(
             leg.add(filter & Filter(must=(Terms("document_id", chosen),)), first_depth)
         ranked = combined()
     return ranked
-
-
-def _side_by_side(tasks: list[Callable[[], None]]) -> None:
-    """The keyword search runs while the query is encoded. A thread of its own is cheap, and safe across a fork."""
-    with ThreadPoolExecutor() as pool:
-        started = [pool.submit(task) for task in tasks[:-1]]
-        tasks[-1]()
-        for task in started:
-            task.result()
 
 
 class _Search:

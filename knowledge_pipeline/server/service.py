@@ -58,8 +58,9 @@ class Service:
 
     async def in_turn(self, request: Request, work: Callable[[], T]) -> T:
         """Under overload, searches wait here, where one whose caller has given up costs nothing more."""
+        waits = self._turns.locked()
         async with self._turns:
-            if await request.is_disconnected():
+            if waits and await request.is_disconnected():
                 raise Refused(499, "The caller has gone.")
             return await run_in_threadpool(work)
 

@@ -38,7 +38,7 @@ class ServerSettings(Struct, frozen=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8000
     allowed_hosts: tuple[str, ...] = ()  # with authentication; empty allows any
-    concurrent_searches: Positive = 8
+    concurrent_searches: Positive = 16
     max_hits: Positive = 100
     max_request_bytes: Positive = 128 << 10
     max_event_bytes: Positive = 16 << 20

@@ -8,11 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from knowledge_pipeline.engines.base import Scored
 from knowledge_pipeline.engines.terms import MAX_QUERY_TERMS, query_terms
 from knowledge_pipeline.model.canonical import language_of
 from knowledge_pipeline.model.metadata import Metadata
 from knowledge_pipeline.model.rows import Batch, Filter, Terms
 from knowledge_pipeline.search.answer import Answerer, Request
+from knowledge_pipeline.search.fusion import Leg, fuse
 from tests.engines.rows import DIMENSIONS, NOW, batch, meta, row
 
 CODES = [
@@ -108,6 +110,23 @@ def test_stray_words_do_not_outvote_the_meaning_across_languages(project, encode
     assert corpus.documents("zirconium")[0] == "metal"
 
 
+def test_in_a_mixed_collection_a_foreign_passage_keeps_its_place_unless_another_quotes_the_query():
+    def order(query, native):
+        rows = [page("ko", "배열의 첫 요소를 반환해요."), page("en", native), page("far", "Parts arrive.")]
+        vector = Leg(list(map(Scored, rows, [0.9, 0.85, 0.7])), whole=False)
+        return [hit.row.document_id for hit in fuse([query], Leg([Scored(rows[1], 9)], whole=True), vector)]
+
+    query = "returns the first element of an array"
+    assert order(query, "Returns an array without its first element.") == ["ko", "en", "far"]
+    assert order(query, "It returns the first element of an array.") == ["en", "ko", "far"]
+
+
+def test_words_in_one_sentence_count_for_more_than_the_same_words_apart():
+    rows = [page("a", "Pumps are noisy. Valves leak. Call us."), page("b", "Noisy valves. Pumps leak. Call us.")]
+    legs = [Leg([Scored(row, score) for row in rows], whole=True) for score in (2, 0.8)]
+    assert [hit.row.document_id for hit in fuse(["why does the pump leak"], *legs)] == ["b", "a"]
+
+
 def test_one_document_does_not_crowd_out_the_others_and_k_is_filled(either_engine, encoder):
     rows = [page("manual", "Close the valve.", n) for n in range(300)]
     rows += [page(f"note{n}", f"Among the many chores of shift {n}, someone looks at a valve.") for n in range(2)]
@@ -158,12 +177,21 @@ def test_any_text_gives_terms_that_an_engine_takes_whole(text):
     assert all(term.split() == [term] and len(term) < 255 and weight > 0 for term, weight in terms.items())
 
 
-def test_the_shortlist_of_a_large_segment_keeps_the_exact_best(project):
-    rows, vectors = batch([row(f"d{n}", "text", allow=(str(n % 2),)) for n in range(5000)])
+def test_the_shortcuts_of_a_large_index_keep_the_exact_best_that_pass_the_filter(project):
+    # The best matches of `seal` are all forbidden, and those of `valve` only in part.
+    texts = ["valve " * (n % 7) + "seal " * (1 if n % 3 else 9) + "text " * (n % 50) for n in range(5000)]
+    rows, vectors = batch([row(f"d{n}", text, allow=("1" if n % 3 else "0",)) for n, text in enumerate(texts)])
     vectors = vectors + 2 * np.eye(DIMENSIONS, dtype=np.float32)[0]  # close together, as a model's vectors are
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     engine = project.run().engine("main")
-    engine.build(meta(engine, "g000001"), [Batch(rows, vectors)])
+    engine.build(meta(engine, "g000001"), [Batch(rows[:4000], vectors[:4000]), Batch(rows[4000:], vectors[4000:])])
+    index, filter = engine.open("g000001"), Filter(must=(Terms("allow", frozenset("1")),))
     for query in vectors[:20]:
-        hits = engine.open("g000001").vector(query, Filter(must=(Terms("allow", frozenset("1")),)), 10)
-        assert [hit.score for hit in hits] == pytest.approx(np.sort(vectors[1::2] @ query)[::-1][:10], abs=1e-6)
+        best = np.sort(vectors[np.arange(5000) % 3 > 0] @ query)[::-1][:10]
+        assert [hit.score for hit in index.vector(query, filter, 10)] == pytest.approx(best, abs=1e-6)
+    for query in ("valve", "seal", "valve seal text"):
+        hits = index.keyword(query, filter, 30)
+        assert {hit.row.allow for hit in hits} == {("1",)}
+        assert [hit.score for hit in hits] == pytest.approx(
+            [score for _, score in index.keywords.search(query, filter, 30)]
+        )

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from knowledge_pipeline.model.rows import Period, Terms
+from knowledge_pipeline.model.rows import Terms
 
 Mask = npt.NDArray[np.bool_]
 
@@ -23,13 +23,13 @@ class FilterColumns:
         self._seconds: dict[str, npt.NDArray[np.float64]] = {}
         self._masks: dict[Terms, Mask] = {}
 
-    def matching(self, clause: Terms | Period, file: mmap.mmap) -> Mask:
-        if isinstance(clause, Period):
-            if clause.field not in self._seconds:  # a missing time is NaN, which is within no period
-                self._seconds[clause.field] = (_read(file, clause.field).dt.epoch("us") / 1e6).to_numpy()
-            start = clause.start.timestamp() if clause.start else -np.inf
-            end = clause.end.timestamp() if clause.end else np.inf
-            return (self._seconds[clause.field] >= start) & (self._seconds[clause.field] < end)
+    def seconds(self, field: str, file: mmap.mmap) -> npt.NDArray[np.float64]:
+        """A missing time is NaN."""
+        if field not in self._seconds:
+            self._seconds[field] = (_read(file, field).dt.epoch("us") / 1e6).to_numpy()
+        return self._seconds[field]
+
+    def matching(self, clause: Terms, file: mmap.mmap) -> Mask:
         masks = self._masks
         if (mask := masks.get(clause)) is None:
             if clause.field not in self._columns:

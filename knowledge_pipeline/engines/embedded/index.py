@@ -1,6 +1,7 @@
 """Reads one sealed generation of the embedded engine."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -10,11 +11,13 @@ from msgspec import Struct
 from knowledge_pipeline.engines.base import IndexGone, Scored
 from knowledge_pipeline.engines.embedded.damage import naming_damage
 from knowledge_pipeline.engines.embedded.keywords import KeywordIndex
+from knowledge_pipeline.engines.embedded.scan import Scan
 from knowledge_pipeline.engines.embedded.segments import Numbers, Segment
 from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Row, Vectors
 
 SEAL = "seal.json"
 _READ_ROWS = 10_000
+_WORTH_SKIPPING = 4000  # rows
 
 
 class Seal(Struct, frozen=True):
@@ -47,7 +50,7 @@ class EmbeddedIndex:
             self.keywords = KeywordIndex(folder / "keywords")
         except (OSError, ValueError) as error:
             raise IndexGone(folder.name, error) from None
-        self._first_numbers = np.array([segment.numbers[0] for segment in self.segments])
+        self._scan = Scan(self.segments)
 
     def count(self) -> int:
         rows = sum(len(segment.numbers) for segment in self.segments) - len(self.dead)
@@ -62,29 +65,35 @@ class EmbeddedIndex:
                 yield self.batch(numbers[start : start + _READ_ROWS])
 
     def batch(self, numbers: Sequence[int]) -> Batch:
-        found = self._locate(numbers)
-        vectors = np.array([segment.vectors[position] for segment, position in found], np.float32)
-        return Batch([segment.row(position) for segment, position in found], vectors)
+        positions = self._scan.positions(numbers)
+        return Batch(self._scan.rows(positions), self._scan.vectors(positions))
 
     def lookup(self, filter: Filter, ordinals: Collection[int], limit: int) -> list[Row]:
         with naming_damage(self._folder):
-            return [segment.row(at) for segment, at in self._locate(self.keywords.lookup(filter, ordinals, limit))]
+            return self._scan.rows(self._scan.positions(self.keywords.lookup(filter, ordinals, limit)))
 
     def keyword(self, query: str, filter: Filter, k: int) -> list[Scored]:
         with naming_damage(self._folder):
-            hits = self.keywords.search(query, filter, k)
-            found = self._locate([number for number, _ in hits])
-            return [Scored(segment.row(at), score) for (segment, at), (_, score) in zip(found, hits, strict=True)]
+            hits = self._filtered_afterwards(query, filter, k)
+            hits = self.keywords.search(query, filter, k) if hits is None else hits
+            rows = self._scan.rows(self._scan.positions([number for number, _ in hits]))
+            return [Scored(row, score) for row, (_, score) in zip(rows, hits, strict=True)]
 
     def vector(self, query: Vectors, filter: Filter, k: int) -> list[Scored]:
         with naming_damage(self._folder):
-            best: list[tuple[float, int, int]] = []
-            for which, segment in enumerate(self.segments):
-                positions, scores = segment.nearest(query, filter, k)
-                best += ((score, which, at) for score, at in zip(scores.tolist(), positions.tolist(), strict=True))
-            best.sort(key=lambda hit: -hit[0])
-            return [Scored(self.segments[which].row(at), score) for score, which, at in best[:k]]
+            positions, scores = self._scan.nearest(query, filter, k)
+            return list(map(Scored, self._scan.rows(positions), scores.tolist()))
 
-    def _locate(self, numbers: Sequence[int]) -> list[tuple[Segment, int]]:
-        holders = (self.segments[which] for which in np.searchsorted(self._first_numbers, numbers, "right") - 1)
-        return [(held, int(held.numbers.searchsorted(n))) for held, n in zip(holders, numbers, strict=True)]
+    def _filtered_afterwards(self, query: str, filter: Filter, k: int) -> list[tuple[int, float]] | None:
+        """The very hits that a filtered search gives, or None if this cannot be sure of them.
+
+        Only without a filter does tantivy skip the rows that cannot win, which is three times as fast.
+        """
+        if self.keywords.count() < _WORTH_SKIPPING:
+            return None
+        passing = self._scan.passing(filter)
+        if 2 * np.count_nonzero(passing) < len(passing):
+            return None
+        hits = self.keywords.search(query, Filter(), depth := 3 * k)
+        kept = list(compress(hits, passing[self._scan.positions([number for number, _ in hits])]))
+        return kept[:k] if len(kept) >= k or len(hits) < depth else None

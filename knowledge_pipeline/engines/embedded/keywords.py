@@ -55,7 +55,7 @@ def _clause(clause: Terms | Period) -> Query:
 def _filtered(query: Query, filter: Filter) -> Query:
     must = [(Occur.Must, Query.const_score_query(_clause(clause), 0)) for clause in filter.must]
     must_not = [(Occur.MustNot, _clause(clause)) for clause in filter.must_not]
-    return Query.boolean_query([(Occur.Must, query), *must, *must_not])
+    return Query.boolean_query([(Occur.Must, query), *must, *must_not]) if must or must_not else query
 
 
 def _open(folder: Path) -> tantivy.Index:

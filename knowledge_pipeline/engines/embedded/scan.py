@@ -1,0 +1,99 @@
+"""Filters and vector search over all segments of a generation at once. A position counts rows across them."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+import numpy as np
+import simsimd
+
+from knowledge_pipeline.engines.embedded.filters import Mask
+from knowledge_pipeline.engines.embedded.segments import Numbers, Segment, quantize
+from knowledge_pipeline.model.rows import Filter, Period, Row, Terms, Vectors
+
+_EXACT_ROWS = 2000  # up to so many are simply all compared
+_MASKS = 32
+
+
+class Scan:
+    def __init__(self, segments: Sequence[Segment]) -> None:
+        self._segments = segments
+        self._bounds: list[int] = np.cumsum([0, *(len(segment.numbers) for segment in segments)]).tolist()
+        # Neither refers to `self`, so that a generation's files are let go as soon as its last reader is.
+        self._terms = lru_cache(_MASKS)(lambda terms: np.concatenate([one.matching(terms) for one in segments]))
+        self._seconds = lru_cache(lambda field: np.concatenate([one.seconds(field) for one in segments]))
+
+    @cached_property
+    def _numbers(self) -> Numbers:
+        return np.concatenate([segment.numbers for segment in self._segments])
+
+    @cached_property
+    def _live(self) -> Mask:
+        return np.concatenate([segment.live for segment in self._segments])
+
+    @cached_property
+    def _scales(self) -> Vectors:
+        return np.concatenate([segment.scales for segment in self._segments])
+
+    def positions(self, numbers: Sequence[int]) -> Numbers:
+        return self._numbers.searchsorted(numbers) if len(numbers) else np.empty(0, np.int64)
+
+    def rows(self, positions: Numbers) -> list[Row]:
+        return [segment.row(at) for segment, at in self._locate(positions)]
+
+    def vectors(self, positions: Numbers) -> Vectors:
+        return np.array([segment.vectors[at] for segment, at in self._locate(positions)], np.float32)
+
+    def passing(self, filter: Filter) -> Mask:
+        if not self._segments:
+            return np.empty(0, np.bool_)
+        mask = self._live.copy()
+        for clause in filter.must:
+            mask &= self._matching(clause)
+        for clause in filter.must_not:
+            mask &= ~self._matching(clause)
+        return mask
+
+    def nearest(self, query: Vectors, filter: Filter, k: int) -> tuple[Numbers, Vectors]:
+        """The positions and cosines of the best `k`, in order.
+
+        A scan takes as long as reading its memory. So it reads the bytes, and only a generous shortlist is compared
+        in full. It avoids `@`, since BLAS leaves threads spinning on the cores that the encoder needs.
+        """
+        mask, shortlist = self.passing(filter), 2 * k + 50
+        if np.count_nonzero(mask) > max(_EXACT_ROWS, shortlist):
+            rough = self._rough_scores(query, mask)
+            mask = rough >= np.partition(rough, -shortlist)[-shortlist]
+        if not len(positions := np.flatnonzero(mask)):
+            return positions, np.empty(0, np.float32)
+        parts = zip(self._segments, self._bounds, pairwise(positions.searchsorted(self._bounds)), strict=False)
+        scores = np.concatenate(
+            [np.vecdot(one.vectors[positions[a:b] - first], query) for one, first, (a, b) in parts if a < b]
+        )
+        best = np.argsort(-scores, kind="stable")[:k]
+        return positions[best], scores[best]
+
+    def _rough_scores(self, query: Vectors, mask: Mask) -> Vectors:
+        coarse, scores = quantize(query[None])[0], np.zeros(len(mask), np.float32)
+        wanted = np.logical_or.reduceat(mask, self._bounds[:-1])
+        for segment, (start, end), any_passes in zip(self._segments, pairwise(self._bounds), wanted, strict=True):
+            if any_passes:
+                # Not with `out`: simsimd 6.5 then drops a reference to None, and in time Python 3.11 crashes.
+                scores[start:end] = np.asarray(simsimd.cdist(coarse, segment.coarse, metric="dot", out_dtype="float32"))
+        scores *= self._scales
+        np.putmask(scores, ~mask, -np.inf)
+        return scores
+
+    def _matching(self, clause: Terms | Period) -> Mask:
+        if isinstance(clause, Terms):
+            return self._terms(clause)
+        seconds = self._seconds(clause.field)  # a missing time is NaN, which is within no period
+        start = clause.start.timestamp() if clause.start else -np.inf
+        end = clause.end.timestamp() if clause.end else np.inf
+        within: Mask = (seconds >= start) & (seconds < end)
+        return within
+
+    def _locate(self, positions: Numbers) -> Iterator[tuple[Segment, int]]:
+        holders = np.searchsorted(self._bounds, positions, "right") - 1
+        for which, position in zip(holders.tolist(), positions.tolist(), strict=True):
+            yield self._segments[which], position - self._bounds[which]
