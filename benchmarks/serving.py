@@ -115,26 +115,22 @@ async def through_a_release(client: Client, folder: Path, rate: float, limit: fl
 
 async def measure(client: Client, folder: Path, options: argparse.Namespace) -> bool:
     """Whether every request was answered and the release went live meanwhile."""
-    hits = [(await client.search())["hits"][0] for _ in range(30)]
+    for _ in range(30):
+        await client.search()
     state = json.loads(await client.request("GET /v1/collections/main/status"))["status"]
     print(f"{state['chunks']:,} chunks; {options.rate:g} hybrid searches a second, k = 10, with an access filter\n")
     print("| Phase | Seconds | Answers/s | Errors | p50 ms | p95 ms | p99 ms | Generations |\n" + "|---" * 8 + "|")
     outcomes = await load("at rest", client, options.rate, lambda seconds: seconds >= options.seconds)
     outcomes += await through_a_release(client, folder, options.rate, options.limit)
-    times = []
-    for hit in hits:
-        started = time.perf_counter()
-        await client.request(f"GET /v1/collections/main/citations/{hit['citation']['id']}")
-        times.append(time.perf_counter() - started)
-    print(f"\nOpening a citation with its lines, one at a time: {np.median(times) * 1000:.0f} ms at the median.")
     return not any(o.error for o in outcomes) and len({o.generation for o in outcomes}) > 1
 
 
 @contextmanager
-def server(config: Path, key: str) -> Iterator[int]:
+def server(config: Path, key: str, more: str = "") -> Iterator[int]:
+    """`more` goes into the key's table."""
     own = config.with_name("serving.toml")
     table = f'[server.keys.load]\nenv = "KP_LOAD_KEY"\noperator = true\nprincipals = {json.dumps(CALLER)}\n'
-    own.write_text(f"{config.read_text()}\n{table}")
+    own.write_text(f"{config.read_text()}\n{table}{more}")
     command = [KP, "serve", "--config", str(own), "--host", "127.0.0.1", "--port", "0"]
     with subprocess.Popen(command, env={**os.environ, "KP_LOAD_KEY": key}, stdout=subprocess.PIPE) as process:
         try:
