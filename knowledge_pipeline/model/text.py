@@ -3,7 +3,6 @@
 import logging
 import re
 import unicodedata
-from contextlib import suppress
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\u00ad\u200b\ufeff\ud800-\udfff]")
 _LINE_BREAK = re.compile("\r\n?")
@@ -16,14 +15,11 @@ def decode(data: bytes, declared: str | None = None) -> str:
     A byte-order mark decides, or else the first encoding that fits. Statistical detectors misread short texts.
     UTF-8 outranks a declaration, which a file keeps when it is converted.
     """
-    named = declared or "utf-8"
-    encodings = [named if "2022" in named else "utf-8", named, "cp949", "cp1252"]  # ISO 2022 is valid UTF-8 too
-    if encodings[0] == "utf-8":
-        with suppress(UnicodeDecodeError):
-            return data.decode("utf-8-sig")  # nearly all text is, and the import below takes longer than a small parse
     from bs4 import UnicodeDammit
 
-    logging.getLogger("bs4.dammit").disabled = True  # what it warns of is raised below
+    logging.getLogger("bs4.dammit").disabled = True  # it would warn of every empty file
+    named = declared or "utf-8"
+    encodings = [named if "2022" in named else "utf-8", named, "cp949", "cp1252"]  # ISO 2022 is valid UTF-8 too
     read = UnicodeDammit(data, user_encodings=encodings)
     accepted = map(read.find_codec, [*encodings, read.detector.sniffed_encoding or "utf-8"])
     if read.unicode_markup and (read.contains_replacement_characters or read.original_encoding not in accepted):
