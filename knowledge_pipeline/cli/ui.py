@@ -20,8 +20,10 @@ def ui(config: Config = None, port: Annotated[int, typer.Option(min=1, max=65535
     from knowledge_pipeline.cli.keeper import run_kept
     from knowledge_pipeline.defs.home import dagster_home
     from knowledge_pipeline.settings import load_settings
+    from knowledge_pipeline.store.catalog import Store
 
     settings = load_settings(config)
+    Store(settings)  # refuses a store of a newer format before anything is written
     try:
         socket.create_server((_HOST, port)).close()
     except OSError as error:
