@@ -5,17 +5,16 @@ import json
 import httpx
 from opensearchpy import NotFoundError
 
+from tests.defs.automation import Automation
 from tests.project import ALARMS, TRAVEL
 from tools.daemon import daemon
 
 CHECKS = """{ assetCheckExecutions(assetKey: {path: ["index_generations"]}, checkName: "retrieval", limit: 1) {
     status } }"""
-TICKS = """{ repositoriesOrError { ... on RepositoryConnection { nodes { sensors {
-    sensorState { ticks(limit: 3) { skipReason } } } } } } }"""
 
 
 def test_a_file_in_the_bucket_becomes_searchable_and_a_failed_gate_keeps_the_alias(
-    deployed, s3, bucket, cluster, prefix
+    deployed, s3, bucket, cluster, prefix, monkeypatch
 ):
     def put(name, text):
         s3.put_object(Bucket=bucket, Key=f"docs/{name}", Body=text.encode())
@@ -37,10 +36,16 @@ def test_a_file_in_the_bucket_becomes_searchable_and_a_failed_gate_keeps_the_ali
     put("alarms.md", ALARMS)
     with daemon(deployed.config) as running:
         running.wait_for(lambda: indexes_with("isolation"), "the first release")
-        serving = indexes_with("isolation")
+        running.wait_for(lambda: "SUCCEEDED" in ask(CHECKS), "the UI to show the gate")
+    serving = indexes_with("isolation")
 
-        put("alarms.md", TRAVEL)
-        running.wait_for(lambda: "FAILED" in ask(CHECKS), "the gate to fail", pause=1)
-        running.wait_for(lambda: "waits: retrieval failed" in ask(TICKS), "the publish sensor to refuse", 60, pause=1)
-        assert indexes_with("isolation") == serving == set(cluster.indices.get_alias(name=f"{prefix}-main"))
-        assert not indexes_with("receipts")
+    put("alarms.md", TRAVEL)
+    monkeypatch.setattr("knowledge_pipeline.defs.background.WAIT_SECONDS", 120)
+    auto = Automation(deployed)  # the same sensors and jobs, without a process for each run
+    auto.settle()
+    checks = [check for result in auto.results for check in result.get_asset_check_evaluations()]
+    assert [check.check_name for check in checks if not check.passed] == ["retrieval"]
+    auto.tick("publish_sensor")
+    assert "waits: retrieval failed" in auto.said
+    assert indexes_with("isolation") == serving == set(cluster.indices.get_alias(name=f"{prefix}-main"))
+    assert not indexes_with("receipts")

@@ -1,6 +1,5 @@
 """Parsing as a sync does it: isolation, retries, OCR that comes later, citations and the gate's warnings."""
 
-import sys
 from datetime import timedelta
 
 import pytest
@@ -13,6 +12,7 @@ from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.formats import notice_ocr_data
 from knowledge_pipeline.model.ids import record_digest
 from knowledge_pipeline.stages.parse import ocr
+from tests.project import ingest
 from tests.stages.documents import encoded, joined, pdf, picture, saved, text, unreliable_parser
 from tools.ocr import install_ocr_data
 
@@ -31,7 +31,7 @@ def unreliable(monkeypatch):
 
 
 def test_f1_a_hang_and_a_crash_quarantine_only_their_own_files(project, unreliable):
-    project.configure(more="[parsing]\ntimeout_seconds = 6")
+    project.configure(more="[parsing]\ntimeout_seconds = 2")
     for name in ("hang", "exit", *(f"valve {number}" for number in range(10))):
         project.write(f"{name}.txt", name)
     summary = project.sync()
@@ -39,14 +39,13 @@ def test_f1_a_hang_and_a_crash_quarantine_only_their_own_files(project, unreliab
     assert failures(project) == [("crash", 1, True), ("timeout", 1, True)]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 def test_running_out_of_memory_is_retried_and_a_bad_file_is_not(project, unreliable):
     project.configure(more="[parsing]\nmax_memory_mb = 400")
     project.write("large.txt", "swell")
     project.write("cut.docx", b"PK\x03\x04")
-    project.sync(release=False)
+    ingest(project.run())
     assert failures(project) == [("memory", 1, True), ("truncated", 1, False)]
-    project.sync(release=False, now=utc_now() + timedelta(hours=1))
+    ingest(project.run(now=utc_now() + timedelta(hours=1)))
     assert failures(project) == [("memory", 2, True), ("truncated", 1, False)]
 
 
