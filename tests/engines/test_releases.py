@@ -40,7 +40,9 @@ def released(on_opensearch):
     return on_opensearch
 
 
-def test_a_reader_sees_no_error_and_no_mixed_answer_through_20_releases_and_a_rollback(either_engine):
+def test_a_reader_sees_no_error_and_no_mixed_answer_through_20_releases(either_engine):
+    """Most are rollbacks, which build, swap and retire as a sync does, at a fraction of its cost."""
+
     def release(edition):
         for name in ("pumps", "valves", "lamps"):
             either_engine.write(f"{name}.md", f"This is edition {edition} of the notes on {name}.")
@@ -53,9 +55,13 @@ def test_a_reader_sees_no_error_and_no_mixed_answer_through_20_releases_and_a_ro
         try:
             answers = map(json.loads, reader.stdout)
             assert next(answers) == [first, [0] * 3]
-            for edition in range(1, 21):
-                assert [release(edition), [edition] * 3] == next(answers)
-            assert [rollback(either_engine.run(), "main")[1].generation, [19] * 3] == next(answers)
+            names = [first]
+            for edition in (1, 2):
+                names.append(release(edition))
+                assert next(answers) == [names[-1], [edition] * 3]
+            for edition in [0, 1, 2] * 6:
+                _, active = rollback(either_engine.run(), "main", names[edition])
+                assert next(answers) == [active.generation, [edition] * 3]
             assert reader.poll() is None
         finally:
             reader.kill()

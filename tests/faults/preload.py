@@ -19,6 +19,7 @@ for _name in (
     "knowledge_pipeline.encoder.remote",
     "opensearchpy",
     "pebble",
+    "pytest",  # each child imports the main module again
     "tests.faults.processes",
     "tokenizers",
 ):

@@ -2,12 +2,13 @@
 
 import multiprocessing
 import os
+import re
 import resource
 import signal
 import sys
 import tempfile
 import time
-from itertools import count
+from collections import Counter
 from multiprocessing import forkserver
 from multiprocessing.context import ForkServerProcess, SpawnProcess
 from pathlib import Path
@@ -23,7 +24,10 @@ _CONTEXT.set_forkserver_preload(["tests.faults.preload"])
 
 
 class Kp:
-    """One command. Before the durable write that `stop_at` names, by number or by words, it waits to be told more."""
+    """One command. It stands still before a durable write until it is told to go on.
+
+    `stop_at` is the write's number, or words in it, or a set of names for the first write that has another.
+    """
 
     def __init__(self, project, *arguments, stop_at=None, limits=None):
         self._output = tempfile.NamedTemporaryFile("r", prefix="kp-output-")  # noqa: SIM115 - closed by `wait`
@@ -46,6 +50,9 @@ class Kp:
     def go_on(self):
         self._line.send(None)
         return self
+
+    def so_far(self):
+        return Path(self._output.name).read_text()
 
     def signal(self, number):
         os.kill(self._process.pid, number)
@@ -95,13 +102,17 @@ def _run(root, arguments, environment, server, output, line, stop_at, limits, th
         resource.setrlimit(name, (limit, limit))
     if not through_dagster:
         patch("knowledge_pipeline.defs.in_process.Jobs", PlainJobs).start()
-    numbers = count(1)
+    kinds = Counter()
 
     def before(write):
         nonlocal stop_at
-        if stop_at == next(numbers) or (isinstance(stop_at, str) and stop_at in write):
+        kind = re.sub(r"[0-9a-f-]{12,}(\.\w+$)?|/[0-9a-f]{2}/|\d+", "*", write)
+        kinds[kind] += 1
+        name = f"{kind} ({kinds[kind]})"
+        by_words, as_new = isinstance(stop_at, str) and stop_at in write, isinstance(stop_at, set) and name not in stop_at
+        if stop_at == kinds.total() or by_words or as_new:
             stop_at = None
-            line.send(write)
+            line.send(name)
             line.recv()
 
     steps.watch(str(root), before)

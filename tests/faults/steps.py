@@ -49,6 +49,8 @@ def watch(root, watcher):
             linked.append(event == "os.link" and "/indexes/" in target)
             if linked[-3:] != [True] * 3:
                 _note(event, target.removeprefix(root))
+        elif event == "open" and str(arguments[0]).endswith("seal.json") and "w" in str(arguments[1]):
+            _note("seal", str(arguments[0]).removeprefix(root).removesuffix("/seal.json"))
         elif event == "http.client.send" and isinstance(arguments[1], bytes) and (sent := _REQUEST.match(arguments[1])):
             _note(sent[1].decode(), sent[2].decode().partition("?")[0])
 

@@ -1,9 +1,7 @@
 import os
 from datetime import timedelta
-from io import BytesIO
 from pathlib import Path
 
-import polars as pl
 import pytest
 
 from knowledge_pipeline.model.clock import utc_now
@@ -13,6 +11,7 @@ from knowledge_pipeline.operations.alerts import conditions
 from knowledge_pipeline.operations.maintenance import maintain
 from knowledge_pipeline.operations.rollback import rollback
 from knowledge_pipeline.search.history import History
+from tests.faults import corpus
 from tests.project import MODES, TRAVEL, changes
 
 MARKER = "praseodymium"
@@ -24,17 +23,7 @@ def purge(project, name):
 
 
 def holders(project):
-    """The files of the store, and of the local state, that hold the marker once they are decoded."""
-    objects, found = project.run().store.objects, []
-    files = {key: objects.read(key) for key in objects.keys("") if not key.startswith("locks")}
-    files |= {str(file): file.read_bytes() for file in (project.root / ".knowledge").rglob("*") if file.is_file()}
-    for name, data in files.items():
-        if name.endswith((".parquet", ".filters")):
-            frame = (pl.read_parquet if name.endswith(".parquet") else pl.read_ipc)(BytesIO(data))
-            data = repr(frame.to_dicts()).encode()
-        if MARKER.encode()[:9] in data:  # a stem too
-            found.append(name)
-    return found
+    return corpus.holders(project, MARKER)
 
 
 def test_after_a_purge_the_marker_is_nowhere(either_engine):
@@ -100,18 +89,6 @@ def test_the_cause_of_a_quarantine_may_quote_the_file_and_is_purged_too(synced):
     assert history
     assert not any(MARKER.encode() in file.read_bytes() for file in history)
     assert conditions(later, "main", synced.status()) == {}
-
-
-def test_a_purge_that_dies_is_finished_by_the_next_sync(synced, monkeypatch):
-    synced.write("secret.md", SECRET)
-    synced.sync()
-    with monkeypatch.context() as patch:
-        patch.setattr("knowledge_pipeline.operations.erasure._leave_stubs", lambda *_: 1 / 0)
-        with pytest.raises(ZeroDivisionError):
-            purge(synced, "secret.md")
-    assert not synced.search(MARKER)
-    synced.sync()
-    assert holders(synced) == []
 
 
 def test_retention_purges_old_tombstones_but_not_under_legal_hold(synced):

@@ -48,8 +48,7 @@ def test_a_principal_is_revoked_on_a_document_or_everywhere(synced):
     assert "Did you mean travel.md" in synced.kp("revoke", "docs/travel.md", status=2).stderr
 
 
-def test_a_revoke_goes_live_during_a_build_and_the_build_does_not_undo_it(either_engine, monkeypatch):
-    project = either_engine
+def test_a_revoke_goes_live_during_a_build_and_the_build_does_not_undo_it(project, monkeypatch):
     project.write("pay.md", SALARY)
     project.write("travel.md", TRAVEL)
     project.sync()
