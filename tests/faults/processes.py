@@ -109,7 +109,10 @@ def _run(root, arguments, environment, server, output, line, stop_at, limits, th
         kind = re.sub(r"[0-9a-f-]{12,}(\.\w+$)?|/[0-9a-f]{2}/|\d+", "*", write)
         kinds[kind] += 1
         name = f"{kind} ({kinds[kind]})"
-        by_words, as_new = isinstance(stop_at, str) and stop_at in write, isinstance(stop_at, set) and name not in stop_at
+        by_words, as_new = (
+            isinstance(stop_at, str) and stop_at in write,
+            isinstance(stop_at, set) and name not in stop_at,
+        )
         if stop_at == kinds.total() or by_words or as_new:
             stop_at = None
             line.send(name)

@@ -46,7 +46,19 @@ def test_every_command_refuses_a_newer_store_and_touches_nothing(local):
     (store := local.root / ".knowledge").mkdir()
     (store / "store.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
     before = store.stat().st_mtime_ns, (store / "store.json").read_bytes()
-    for command in ("sync", "sync --watch", "search a", "verify", "rollback", "revoke a", "purge a", "reembed", "retire", "serve"):
+    for command in (
+        "sync",
+        "sync --watch",
+        "search a",
+        "verify",
+        "rollback",
+        "revoke a",
+        "purge a",
+        "reembed",
+        "retire",
+        "serve",
+        "ui",
+    ):
         assert "Upgrade knowledge-pipeline" in kp(local, *command.split(), status=2)
     with pytest.raises(UsageError, match="Upgrade"):
         local.open()

@@ -8,7 +8,6 @@ import random
 import signal
 import subprocess
 import time
-from itertools import count
 
 import pytest
 
@@ -62,42 +61,51 @@ def test_the_installed_command_is_killed_with_its_dagster_run_open(local, corpus
     assert (served(local), problems(local)) == (corpus.texts, {})
 
 
-def steps(project, *some):
-    """Every number in the long form. The short one has, for each set-up, words of the writes that are worst to miss."""
-    return count(1) if MOMENTS else some["index" in project.top]
+class Steps:
+    """In the long form, each run dies before the first write that no run has died before, until there is none.
 
+    Counting would miss some, as a clone and a fresh build have different steps. The short form takes one step.
+    """
 
-def kill(project, *command, step):
-    write = killed(project, *command, step=step)
-    print(f"{command[0]}, step {step}: killed before {write}" if write else f"{command[0]} has no step {step}")
-    assert write or MOMENTS
-    return write
+    def __init__(self, project, embedded, on_opensearch):
+        self._project, self._one = project, on_opensearch if "index" in project.top else embedded
+        self._done, self._misses = set(), 0
+
+    def remain(self):
+        return self._misses < 2 if MOMENTS else not self._done
+
+    def kill(self, *command):
+        write = killed(self._project, *command, step=self._done if MOMENTS else self._one)
+        assert write or MOMENTS
+        self._misses = 0 if write else self._misses + 1
+        self._done.add(write)
+        print(f"{command[0]}: killed before {write}" if write else f"{command[0]}: no new step", flush=True)
 
 
 def test_a_publish_is_killed_at_each_step(either, corpus):
     kp(either, "sync")
-    for step in steps(either, [3], ["/_aliases"]):
+    steps = Steps(either, "/active", "/_aliases")
+    while steps.remain():
         before = whole_index(either)
         corpus.edit()
         kp(either, "sync", "--no-publish")
         engine = either.run().engine("main")
         waiting = {row.text for rows, _ in engine.open(either.status().candidate).read() for row in rows}
-        write = kill(either, "sync", step=step)
+        steps.kill("sync")
         assert {hit.text for hit in either.search("notes")} in (waiting, {row.text for row, _ in before})
         kp(either, "sync")
         assert (served(either), problems(either)) == (corpus.texts, {})
-        if not write:
-            break
 
 
 def test_a_rollback_is_killed_at_each_step(either, corpus):
     kp(either, "sync")
-    for step in steps(either, ["/active"], ["/_bulk"]):
+    steps = Steps(either, "table verdicts", "/_bulk")
+    while steps.remain():
         earlier = whole_index(either)
         corpus.edit()
         kp(either, "sync")
         latest = whole_index(either)
-        write = kill(either, "rollback", step=step)
+        steps.kill("rollback")
         left = whole_index(either)
         assert left in (earlier, latest)
         assert {hit.text for hit in either.search("notes")} == {row.text for row, _ in left}
@@ -107,14 +115,13 @@ def test_a_rollback_is_killed_at_each_step(either, corpus):
             kp(either, "rollback")
             assert whole_index(either) == earlier
         either.approve(kinds=["rollback"])
-        if not write:
-            break
         if MOMENTS:
             kp(either, "sync")
 
 
 def test_a_purge_is_killed_at_each_step(either, corpus):
-    for step in steps(either, ["vacuum table chunks"], ["vacuum table document_versions"]):
+    steps = Steps(either, "vacuum table chunks", "vacuum table document_versions")
+    while steps.remain():
         secret = corpus.add()
         marker = corpus.texts[secret].split()[2]
         either.sidecar(secret, title=marker)
@@ -122,12 +129,10 @@ def test_a_purge_is_killed_at_each_step(either, corpus):
         whole = dict(corpus.texts)
         del corpus.texts[secret]
         decisions = either.run().store.decisions["main"].head()
-        write = kill(either, "purge", secret, step=step)
+        steps.kill("purge", secret)
         recorded = either.run().store.decisions["main"].head() > decisions
         assert {hit.path: hit.text for hit in either.search("notes")} == (corpus.texts if recorded else whole)
         assert served(either) in (whole, corpus.texts)
         kp(either, *(["sync"] if recorded else ["purge", secret]))
         assert (served(either), holders(either, marker), problems(either)) == (corpus.texts, [], {})
         assert len(either.run().engine("main").generations()) == 1
-        if not write:
-            break

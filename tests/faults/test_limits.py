@@ -22,7 +22,11 @@ def unpacks_to(size):
 
 
 def png(side):
-    parts = [(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0)), (b"IDAT", zlib.compress(b"")), (b"IEND", b"")]
+    parts = [
+        (b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0)),
+        (b"IDAT", zlib.compress(b"")),
+        (b"IEND", b""),
+    ]
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body)) for kind, body in parts
     )
@@ -74,4 +78,8 @@ def test_a_search_past_a_limit_is_refused_before_anything_is_read(local, options
 def test_an_event_with_a_name_past_the_limit_is_refused(local):
     local.configure(uri="inbox:events")
     with pytest.raises(UsageError, match="2048 characters"):
-        submit(local.run().store, "docs", [{"specversion": "1.0", "id": "1", "source": "a", "type": "delete", "sequence": 1, "subject": "a" * 2049}])
+        submit(
+            local.run().store,
+            "docs",
+            [{"specversion": "1.0", "id": "1", "source": "a", "type": "delete", "sequence": 1, "subject": "a" * 2049}],
+        )

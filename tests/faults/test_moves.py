@@ -9,7 +9,7 @@ from knowledge_pipeline.model.errors import ReleaseRefused, UsageError
 from knowledge_pipeline.operations.purge import legal_hold, purgeable
 from knowledge_pipeline.operations.revoke import revoke
 from tests.faults.corpus import holders, problems, served, whole_index
-from tests.faults.processes import killed, kp
+from tests.faults.processes import Kp, killed, kp
 from tests.project import Project
 from tests.proxy import proxy_to
 
@@ -38,8 +38,8 @@ def test_a_restored_backup_serves_nothing_from_a_newer_index_and_rebuilds_its_ow
     kp(local, "revoke", min(corpus.texts))
     shutil.rmtree(store / "tables")
     (tmp_path / "backup").rename(store / "tables")
-    for command in (["search", "notes"], ["sync"]):
-        assert "older than the index" in kp(local, *command, status=1)
+    assert "older than the index" in kp(local, "search", "notes", status=1)
+    assert "g000002" in Kp(local, "sync").ends(1, 2)
     shutil.rmtree(store / "indexes")
     kp(local, "sync")
     assert (served(local), problems(local)) == (corpus.texts, {})

@@ -65,7 +65,9 @@ def test_no_secret_is_written_anywhere_and_the_files_are_private(clustered, endp
     assert any(state.glob("dagster/history/**/*.db")) and holders(project, SECRET) == []
 
     def is_private(path):
-        return any(not stat.S_IMODE(part.stat().st_mode) & 0o077 for part in (path, *path.parents) if state in part.parents)
+        return any(
+            not stat.S_IMODE(part.stat().st_mode) & 0o077 for part in (path, *path.parents) if state in part.parents
+        )
 
     files = (file for file in state.rglob("*") if file.is_file() and file.stat().st_size and not is_private(file))
     assert {file.relative_to(state).parts[0] for file in files} <= {"store.json", ".gitignore", "aliases"}

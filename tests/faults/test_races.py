@@ -65,7 +65,9 @@ def test_a_revoke_does_not_wait_for_a_rebuild(local, corpus, command):
         kp(local, "sync")
         rebuild = building(local, "rollback")
     else:
-        rebuild = Kp(local, "purge", purged, stop_at="seal /.knowledge/indexes/main/g000003")  # the second only takes it out
+        rebuild = Kp(
+            local, "purge", purged, stop_at="seal /.knowledge/indexes/main/g000003"
+        )  # the second only takes it out
         assert rebuild.stopped()
     kp(local, "revoke", revoked)
     assert revoked not in served(local)
