@@ -13,6 +13,7 @@ from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.store.catalog import blob_key
 from tests.faults.corpus import Corpus, problems, served, whole_index
 from tests.faults.endpoint import answer
+from tests.faults.forms import LONG, short_form_on
 from tests.faults.processes import Kp, kp
 from tests.project import MODES, TRAVEL
 from tests.proxy import Answer, proxy_to
@@ -26,6 +27,7 @@ def overwrite(file):
         opened.write(b"\xc1" * (len(data) - len(data) // 2))
 
 
+@short_form_on("local")
 def test_a_damaged_blob_is_named_and_captured_again(either, corpus):
     kp(either, "sync")
     objects, (path, text) = either.run().store.objects, min(corpus.texts.items())
@@ -117,7 +119,7 @@ def test_a_full_disk_is_named_wherever_it_strikes_and_the_release_keeps_serving(
     corpus = Corpus(local)
     with small_disk(local.root / ".knowledge") as leave:
         kp(local, "sync")
-        for pages in range(0, 70, 2) if os.environ.get("KP_TEST_KILLS") else (0, 20):
+        for pages in range(0, 70, 2) if LONG else (0, 20):
             before = served(local)
             corpus.edit()
             running = Kp(local, "sync", limits=leave(pages * 4096))

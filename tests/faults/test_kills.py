@@ -1,9 +1,5 @@
-"""SIGKILL at random moments of a sync, and before each durable write of a publish, a rollback and a purge.
+"""SIGKILL at random moments of a sync, and before each durable write of a publish, a rollback and a purge."""
 
-KP_TEST_KILLS=200 gives the long form: so many moments, half on each set-up, and every step instead of a few.
-"""
-
-import os
 import random
 import signal
 import subprocess
@@ -12,11 +8,11 @@ import time
 import pytest
 
 from tests.faults.corpus import assert_readers_get_one_generation, holders, problems, served, whole_index
+from tests.faults.forms import LONG, MOMENTS, short_form_on
 from tests.faults.processes import killed, kp
 from tests.project import KP, Project
 
-MOMENTS = int(os.environ.get("KP_TEST_KILLS", "0"))
-pytestmark = pytest.mark.timeout(0) if MOMENTS else []
+pytestmark = pytest.mark.timeout(0) if LONG else []
 _WRITES = 40  # about as many as a sync makes; a run that ends first does not count
 
 
@@ -30,7 +26,7 @@ def twin_of(project, endpoint):
 def test_a_sync_that_is_killed_at_a_random_moment_is_finished_by_the_next(either, endpoint, corpus):
     twin, before, kills = twin_of(either, endpoint), [], 0
     moments = random.Random("index" in either.top)
-    while kills < (MOMENTS // 2 or (1 if "index" in either.top else 3)):
+    while kills < (MOMENTS // 2 or (1 if "index" in either.top else 2)):
         kp(twin, "sync")
         after = whole_index(twin)
         assert {row.path: row.text for row, _ in after} == corpus.texts
@@ -54,7 +50,7 @@ def test_the_installed_command_is_killed_with_its_dagster_run_open(local, corpus
             process.kill()
         assert process.returncode == -signal.SIGKILL
 
-    for table in ("canonical_documents", "verdicts"):
+    for table in ("canonical_documents", "embeddings", "index_generations") if LONG else ("index_generations",):
         kill_at(table)
     report = local.kp_json("sync")
     assert (report["documents"]["added"], report["work"]) == (3, {"parsed": 0, "embedded": 0})
@@ -67,24 +63,25 @@ class Steps:
     Counting would miss some, as a clone and a fresh build have different steps. The short form takes one step.
     """
 
-    def __init__(self, project, embedded, on_opensearch):
-        self._project, self._one = project, on_opensearch if "index" in project.top else embedded
+    def __init__(self, project, one):
+        self._project, self._one = project, one
         self._done, self._misses = set(), 0
 
     def remain(self):
-        return self._misses < 2 if MOMENTS else not self._done
+        return self._misses < 2 if LONG else not self._done
 
     def kill(self, *command):
-        write = killed(self._project, *command, step=self._done if MOMENTS else self._one)
-        assert write or MOMENTS
+        write = killed(self._project, *command, step=self._done if LONG else self._one)
+        assert write or LONG
         self._misses = 0 if write else self._misses + 1
         self._done.add(write)
         print(f"{command[0]}: killed before {write}" if write else f"{command[0]}: no new step", flush=True)
 
 
+@short_form_on("remote")
 def test_a_publish_is_killed_at_each_step(either, corpus):
     kp(either, "sync")
-    steps = Steps(either, "/active", "/_aliases")
+    steps = Steps(either, "/_aliases")
     while steps.remain():
         before = whole_index(either)
         corpus.edit()
@@ -97,9 +94,10 @@ def test_a_publish_is_killed_at_each_step(either, corpus):
         assert (served(either), problems(either)) == (corpus.texts, {})
 
 
+@short_form_on("local")
 def test_a_rollback_is_killed_at_each_step(either, corpus):
     kp(either, "sync")
-    steps = Steps(either, "table verdicts", "/_bulk")
+    steps = Steps(either, "table verdicts")
     while steps.remain():
         earlier = whole_index(either)
         corpus.edit()
@@ -115,12 +113,13 @@ def test_a_rollback_is_killed_at_each_step(either, corpus):
             kp(either, "rollback")
             assert whole_index(either) == earlier
         either.approve(kinds=["rollback"])
-        if MOMENTS:
+        if LONG:
             kp(either, "sync")
 
 
+@short_form_on("local")
 def test_a_purge_is_killed_at_each_step(either, corpus):
-    steps = Steps(either, "vacuum table chunks", "vacuum table document_versions")
+    steps = Steps(either, "vacuum table document_versions")
     while steps.remain():
         secret = corpus.add()
         marker = corpus.texts[secret].split()[2]

@@ -32,6 +32,13 @@ def test_an_address_with_a_secret_is_refused_and_not_repeated(project, top):
     assert SECRET not in str(error.value)
 
 
+def test_a_git_password_that_would_pass_for_a_host_and_a_path_is_refused(project):
+    project.configure(uri=f"git:https://127.0.0.1:x/{SECRET}@127.0.0.1:1/a.git")
+    with pytest.raises(UsageError, match="%2F") as error:
+        project.sync()
+    assert SECRET not in str(error.value)
+
+
 def test_no_secret_is_written_anywhere_and_the_files_are_private(clustered, endpoint, bucket, monkeypatch):
     """The folder was made beforehand and is open to all. The servers that fail repeat what they were sent."""
     project, state = clustered, clustered.root / ".knowledge"

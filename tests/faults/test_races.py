@@ -7,6 +7,7 @@ import pytest
 
 from knowledge_pipeline.operations.maintenance import maintain
 from tests.faults.corpus import holders, problems, served
+from tests.faults.forms import short_form_on
 from tests.faults.processes import Kp, kp
 from tools.daemon import daemon
 
@@ -24,6 +25,7 @@ def assert_nothing_is_stored_twice(project):
             assert not part.scan().select(table.key).collect().is_duplicated().any(), table.name
 
 
+@short_form_on("remote")
 def test_a_second_sync_waits_for_the_first_and_takes_over_when_that_dies(either, corpus):
     first = building(either, "sync")
     waiting = [Kp(either, "sync"), Kp(either, "sync")]
@@ -36,6 +38,7 @@ def test_a_second_sync_waits_for_the_first_and_takes_over_when_that_dies(either,
     assert_nothing_is_stored_twice(either)
 
 
+@short_form_on("local")
 def test_a_rollback_a_revoke_and_a_compaction_during_a_build(either, corpus):
     kp(either, "sync")
     first, _ = dict(corpus.texts), corpus.edit()
@@ -79,7 +82,7 @@ def test_a_revoke_does_not_wait_for_a_rebuild(local, corpus, command):
 
 
 def test_syncs_beside_the_daemon(local, corpus):
-    """Each takes up a change that the other has seen too, and the daemon goes on alone afterwards."""
+    """A sync joins a run of the daemon midway, and the daemon finishes a sync that was killed."""
 
     def is_served():
         return local.run().active("main") and served(local) == corpus.texts

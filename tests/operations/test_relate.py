@@ -1,7 +1,7 @@
 import pytest
 
 from knowledge_pipeline.model.errors import UsageError
-from knowledge_pipeline.operations.duplicates import groups
+from knowledge_pipeline.operations.duplicates import groups, relations_of
 from knowledge_pipeline.operations.purge import legal_hold
 from knowledge_pipeline.operations.relate import relate
 from knowledge_pipeline.operations.revoke import revoke
@@ -37,6 +37,16 @@ def test_suppressing_is_undone(synced):
     assert paths(synced) == set()
     relate(synced.run(), "main", "suppress", ["travel.md"], undo=True)
     assert paths(synced) == {"travel.md"}
+
+
+def test_a_split_and_a_merge_are_recorded_and_take_nothing_out(synced):
+    synced.write("expenses.md", NEW_POLICY)
+    synced.sync()
+    for relation in ("split", "merge"):
+        rows = relate(synced.run(), "main", relation, ["travel.md", "expenses.md", "manuals/alarms.md"])
+        links = relations_of(synced.run(), "main", rows[0].document_id)
+        assert [(link.by_person, link.kind) for link in links] == [(True, relation)] * 2
+    assert paths(synced) == {"travel.md", "expenses.md"}
 
 
 def test_a_missed_rename_takes_the_old_id_and_its_decisions(synced):

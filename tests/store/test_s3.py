@@ -51,6 +51,9 @@ def test_objects_behave_alike_on_disk_and_on_s3(kind, s3, bucket, tmp_path):
     assert (objects.read("a/1"), objects.read("a/empty")) == (b"first", b"")
     assert objects.exists("a/1") and objects.exists("a/empty")
     assert sorted(objects.keys("a")) == ["a/1", "a/empty"]
+    for key in ("a/1", "a/new"):
+        objects.put(key, b"mended")
+        assert objects.read(key) == b"mended"
     objects.delete("a/1")
     objects.delete("a/1")
     assert not objects.exists("a/1")
