@@ -14,6 +14,7 @@ from knowledge_pipeline.engines.base import Engine
 from knowledge_pipeline.engines.select import open_engine
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.model.releases import Contracts, Generation
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.store.catalog import Store
@@ -60,7 +61,13 @@ class Run:
         name = self.engine(collection).active()
         if (release := generations.last_published()) and release.generation > (name or ""):
             name = release.generation
-        return generations.get(name) if name else None
+        try:
+            return generations.get(name) if name else None
+        except UsageError:
+            raise PipelineError(
+                f"The index of {collection} serves {name}, which the tables do not know: they are missing or older "
+                "than the index. Check `store`. After restoring a backup, delete the index and run `kp sync`."
+            ) from None
 
     def encoder(self) -> Encoder:
         if known_card(self.settings):
