@@ -11,19 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks._retrieval_sets import KP
 from knowledge_pipeline import KnowledgeBase
-from knowledge_pipeline.defs.sync import sync
-from knowledge_pipeline.encoder.local import LocalEncoder
-from knowledge_pipeline.settings import load_settings
-from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.workers.run import Run
 
 CONFIG = """[collections.main]
@@ -54,12 +48,6 @@ def pages_of(data: Path) -> dict[str, str]:
         return {file.relative_to(clone).as_posix(): file.read_text("utf-8") for file in files}
 
 
-def _stand_ins(encoder: LocalEncoder, texts: Sequence[str]) -> np.ndarray:
-    seeded = (np.random.default_rng(zlib.crc32(text.encode())) for text in texts)
-    vectors = np.array([generator.standard_normal(encoder.card.dimensions, np.float32) for generator in seeded])
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
 def build(folder: Path, pages: dict[str, str], chunks: int) -> Path:
     """Gives the configuration. A folder from an earlier run is only synced."""
     if not (config := folder / "knowledge.toml").exists():
@@ -72,10 +60,8 @@ def build(folder: Path, pages: dict[str, str], chunks: int) -> Path:
                     file.write_text(f"{text}\n\nThis page belongs to site {copy}.\n", "utf-8")
                     sections += len(_SECTION.findall(text))
         config.write_text(CONFIG)
-    with patch.object(LocalEncoder, "encode_documents", _stand_ins):
-        summary = sync(Run(Store(load_settings(config))), ["main"])
-    if summary.errors or summary.status["main"].candidate:
-        sys.exit(f"The project was not released: {summary.errors or 'see `kp status`'}")
+    command = [sys.executable, "-m", "benchmarks._stand_in", "sync", "--config", str(config.absolute())]
+    subprocess.run(command, cwd=Path(__file__).parents[1], check=True, stdout=sys.stderr)
     return config
 
 

@@ -1,4 +1,4 @@
-"""Whether `kp serve` holds a request rate, at rest and while another process builds and publishes a release.
+"""Whether `kp serve` holds a request rate, at rest and while `kp sync` builds and publishes a release.
 
 It runs on the project of the latency benchmark, over loopback, with an API key. Requests leave on a fixed schedule
 whether or not earlier ones are answered, and their time counts from when they were due. The server, the sync and
@@ -23,10 +23,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks._large import ENVIRONMENT, STAND_IN
 from benchmarks.latency import CALLER, KP, build, pages_of, questions
 
 _ANSWER_SECONDS = 10  # a later answer counts as an error
-_SYNC = "import sys, pathlib; from benchmarks.latency import build; build(pathlib.Path(sys.argv[1]), {}, 0)"
 _EDITED = 10
 
 
@@ -98,7 +98,7 @@ async def load(name: str, client: Client, rate: float, is_over: Callable[[float]
 async def through_a_release(client: Client, folder: Path, rate: float, limit: float) -> list[Outcome]:
     for file in sorted((folder / "docs").rglob("*.md"))[:_EDITED]:
         file.write_text(f"{file.read_text('utf-8')}\nThis page was revised as {secrets.token_hex(4)}.\n", "utf-8")
-    sync = subprocess.Popen([sys.executable, "-c", _SYNC, str(folder)], cwd=Path(__file__).parents[1])
+    sync = subprocess.Popen([*STAND_IN, "sync"], cwd=folder, env=ENVIRONMENT, stdout=subprocess.DEVNULL)
     last_seen = 0.0
 
     def is_over(seconds: float) -> bool:
