@@ -58,11 +58,9 @@ def fuse(wordings: Sequence[str], keyword: Leg, vector: Leg) -> list[Scored]:
     literal = [(wording, text) for text in texts for wording in asked if wording.is_in(text)]
     lexical = _keyword_lead(keyword, trusted=bool(literal) or vector.whole)
     korean = language_of(wordings[0]) == "ko"
-    # Keywords cannot judge a passage in another language, unless it has all the query's names.
     foreign = {key for key, row in rows.items() if _is_foreign(row, korean)}
-    for key in foreign & lexical.keys():
-        if not any(wording.names_are_in(searched_text(rows[key])) for wording in asked):
-            del lexical[key]
+    for key in (matched := foreign & lexical.keys()) - _named(asked, {key: rows[key] for key in matched}):
+        del lexical[key]
     near = _vector_lead(vector)
     scores = {key: lexical.get(key, 0) + near.get(key, 0) for key in rows}
     judged = [key for key in rows if key not in foreign]
@@ -73,6 +71,16 @@ def fuse(wordings: Sequence[str], keyword: Leg, vector: Leg) -> list[Scored]:
         _keep_places(scores, rows, vector, foreign)
     summed = [Scored(row, scores[key]) for key, row in rows.items()]
     return _by_codes(asked, summed, {key_of(row) for row, _ in keyword.hits})
+
+
+def _named(asked: list["_Wording"], foreign: dict[Key, Row]) -> set[Key]:
+    """The passages in another language that keywords can judge: those with all the query's names.
+
+    A question's words also turn up in code samples. So they count only if they single out one document.
+    """
+    texts = {key: searched_text(row) for key, row in foreign.items()}
+    holders = {key for key, text in texts.items() if any(wording.names_are_in(text) for wording in asked)}
+    return holders if asked[0].short or len({foreign[key].document_id for key in holders}) == 1 else set()
 
 
 def _keep_places(scores: dict[Key, float], rows: dict[Key, Row], vector: Leg, foreign: Set[Key]) -> None:
@@ -162,14 +170,14 @@ class _Wording(NamedTuple):
     codes: frozenset[str]
     length: int  # in words, a code being one
     phrase: str
+    short: bool  # a few words, rather than a sentence
 
     @classmethod
     def of(cls, wording: str) -> "_Wording":
         text = plain(wording)
         korean, length = [word[:2] for word in CJK.findall(text)], len(without_function_words(wording).split())
-        return cls(
-            frozenset(query_words(wording)), korean, frozenset(exact_terms(text)), max(1, length), _letters(text)
-        )
+        names, codes = frozenset(query_words(wording)), frozenset(exact_terms(text))
+        return cls(names, korean, codes, max(1, length), _letters(text), len(text.split()) <= _FEW_WORDS)
 
     def exactness(self, held: frozenset[str]) -> float:
         """The share of its codes that are held. They say the less, the more else the query says."""
@@ -183,7 +191,7 @@ class _Wording(NamedTuple):
 
     def is_quoted_in(self, text: str) -> bool:
         """Of a text that has all its words. A few words may stand in any order, and a sentence may not."""
-        return self.length <= _FEW_WORDS or self.phrase in _letters(text)
+        return self.short or self.phrase in _letters(text)
 
 
 def _letters(text: str) -> str:

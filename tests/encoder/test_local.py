@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from huggingface_hub import snapshot_download
 
 from knowledge_pipeline.encoder.cache import RECORD, cached_export, ensure_export, export_folder
 from knowledge_pipeline.encoder.local import LocalEncoder
@@ -83,7 +84,7 @@ def test_only_the_start_of_a_very_long_query_is_read(encoder):
 
 def test_another_model_brings_its_own_pooling_prompts_and_limit(synced):
     folder = synced.root / "model"
-    shutil.copytree(ensure_export(SMALL_MODEL, None).snapshot, folder)
+    shutil.copytree(snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"]), folder)
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 1}))  # quicker to trace
     prompts = {"prompts": {"query": "question: ", "document": "passage: "}}

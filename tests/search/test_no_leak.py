@@ -1,5 +1,6 @@
 """Edits, moves, access changes, deletes, blocked releases, rollbacks and history searches, against a simple model."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -131,8 +132,33 @@ class Corpus(RuleBasedStateMachine):
                 assert {(hit.path, hit.text) for hit in now if "tree" in hit.text} == current
 
 
+def test_what_is_taken_away_stays_away_through_a_block_a_rollback_and_a_return(tmp_path):
+    """The orders that matter most, which a short random run may not reach."""
+    corpus = Corpus(tmp_path)
+    for step, *given in (
+        (corpus.change_or_restore, "ash", True, True, None),
+        (corpus.block,),
+        (corpus.change_access, "ash", ["user:a"]),
+        (corpus.delete, "birch"),
+        (corpus.resume,),
+        (corpus.revoke, "cedar", "user:b"),
+        (corpus.change_or_restore, "cedar", True, True, list(CALLERS)),
+        (corpus.roll_back, 99),
+        (corpus.change_or_restore, "birch", True, False, ["user:b"]),
+        (corpus.resume,),
+    ):
+        step(*given)
+        corpus.nobody_reads_what_was_taken_away()
+        assert corpus.rolled_back or step != corpus.roll_back
+
+
 def test_no_sequence_of_changes_leaks(tmp_path_factory):
+    """KP_TEST_LEAK_RUNS asks for a longer search."""
+    runs = int(os.environ.get("KP_TEST_LEAK_RUNS", "2"))
     quick = settings(
-        max_examples=4, stateful_step_count=18, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+        max_examples=runs,
+        stateful_step_count=5 * min(runs, 4),
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(lambda: Corpus(tmp_path_factory.mktemp("corpus")), settings=quick)
