@@ -4,8 +4,8 @@ python -m benchmarks encoder [FOLDER] [--chunks N] [--model NAME]
 
 With no folder of Markdown files it makes chunks of 30 to 430 tokens from this project's own pages.
 
-The limit is the rate at which this CPU's fastest large matrix product would do the model's plain arithmetic. Bytes and
-skipped tokens count for us, so the share can pass 100%. On a CPU with bf16, a second table has that switched off.
+The limit is the rate at which this CPU's fastest large bf16 matrix product would do the model's plain arithmetic. Bytes
+and skipped tokens count for us, so the share can pass 100%. On a CPU with bf16, a second table has that switched off.
 """
 
 import argparse
@@ -54,9 +54,9 @@ def timed(encode, texts, warm_up):
 def peak_flops():
     import torch
 
-    best, kind = 0, torch.bfloat16 if has_bf16() else torch.float32
+    best = 0
     for size in (1024, 2048, 3072):
-        left, right = torch.randn(2, size, size).to(kind)
+        left, right = torch.randn(2, size, size).bfloat16()
         for _ in range(6):
             started = time.perf_counter()
             torch.nn.functional.linear(left, right)
@@ -94,7 +94,7 @@ def compare(encoder, snapshot, texts):
     exact = reference.encode_document(texts[::step], normalize_embeddings=True) if native else theirs[::step]
     print(f"{len(texts):,} chunks, {tokens:,} tokens, on {peer.device.type}{'' if native else ' without bf16'}")
     least_seconds = None
-    if peer.device.type == "cpu":
+    if peer.device.type == "cpu" and native:
         least_seconds = model_flops(reference, counts) / (peak := peak_flops())
         print(f"The limit: {peak / 1e9:,.0f} GFLOP/s, or {tokens / least_seconds:,.0f} tokens/s")
     print("\n| Encoder | Tokens/s | Speed | Of the limit | Mean cosine to float32 |\n|---|---|---|---|---|")

@@ -195,4 +195,5 @@ class _Wording(NamedTuple):
 
 
 def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
+    """With full stops, so that a whole sentence is not quoted by a longer one."""
+    return re.sub(r"[^\w.]+", "", text)
