@@ -1,9 +1,11 @@
 """The ways to run a model: its OpenVINO export, or sentence-transformers itself."""
 
+import math
 import os
 import platform
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from knowledge_pipeline.model.together import Together
 _CACHED_KERNELS = "128"
 _CACHED_QUERY_KERNELS = "1024"  # packed queries come in a few small shapes, and in any order
 _QUERY_LANES = 4
+_SHORT_QUERY, _QUIET_SECONDS = 16, 5  # in tokens; since queries last had to share a pass
 # A faster way of running a model is used only if it agrees this well with float32 on these texts.
 MIN_MEAN_COSINE = 0.999
 SAMPLES = [
@@ -75,8 +78,7 @@ class OpenVinoRuntime:
     def __init__(self, folder: Path, export: Export, *, float32: bool, for_queries: bool) -> None:
         self._feed: Feed = Packed(folder) if export.packed else Traced()
         self._dimensions = export.card.dimensions
-        # Queries leave half of the cores to the rest of a search. Our own graph is so quick on one thread that more
-        # would mostly spin.
+        # Queries leave half of the cores to the rest of a search. Our own graph needs only one thread for each.
         lanes = min(_QUERY_LANES, max(1, cores() // 2))
         streams = lanes if for_queries else cores()
         float32 = float32 or export.runtime == "openvino-float32" or (export.packed and not has_bf16())
@@ -92,7 +94,14 @@ class OpenVinoRuntime:
         }
         openvino = import_openvino()
         graph = INT8_GRAPH if export.runtime == "openvino-int8" and not float32 else GRAPH
-        self._model = openvino.Core().compile_model(str(folder / graph), "CPU", options)
+
+        def compiled(**changed: str) -> Any:
+            return openvino.Core().compile_model(str(folder / graph), "CPU", options | changed)
+
+        self._model = compiled()
+        wide = {"NUM_STREAMS": "1", "INFERENCE_NUM_THREADS": str(min(cores(), _QUERY_LANES))}
+        self._idle_wide = Lazy(lambda: [compiled(**wide).create_infer_request()])
+        self._crowded_at = -math.inf if for_queries and export.packed and cores() > 1 else math.inf
         self._queue = Lazy(lambda: openvino.AsyncInferQueue(self._model))
         self._busy = threading.Lock()
         self._idle: list[Any] = []
@@ -116,13 +125,18 @@ class OpenVinoRuntime:
             if not packs or sum(map(len, packs[-1])) + len(ids) > self._feed.room:
                 packs.append([])
             packs[-1].append(ids)
+        if len(texts) > 1:
+            self._crowded_at = max(self._crowded_at, time.monotonic())
+        # Several threads end a long query sooner but spin between the layers, which only a quiet process can afford.
+        wide = len(texts[0]) > _SHORT_QUERY and time.monotonic() > self._crowded_at + _QUIET_SECONDS
+        idle = (wide and self._idle_wide()) or self._idle
         try:
-            request = self._idle.pop()
+            request = idle.pop()
         except IndexError:
-            request = self._model.create_infer_request()
+            idle, request = self._idle, self._model.create_infer_request()
         # The inputs are copied. With `share_inputs`, another request on the stream writes to them once they are freed.
         found = [row for pack in packs for row in request.infer(self._feed.inputs(pack))[0].reshape(len(pack), -1)]
-        self._idle.append(request)
+        idle.append(request)
         return found
 
 
