@@ -1,7 +1,7 @@
 """Runs a command so that all of its processes end, quickly and quietly, when ours does.
 
-`dagster dev` cannot be left to itself. A Ctrl-C that meets one of its processes while that starts can be lost, and it
-then waits up to a minute for each; its code servers outlive it until they miss a heartbeat.
+`dagster dev` cannot be left to itself. Its processes can miss a Ctrl-C, while they start or once they have loaded
+polars. It then waits up to a minute for each, and its code servers outlive it until they miss a heartbeat.
 """
 
 import os
@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 _GRACE_SECONDS = 5  # for a run to record that it was interrupted
@@ -21,7 +22,8 @@ def run_kept(command: Sequence[str], environment: Mapping[str, str]) -> None:
     kept = [sys.executable, "-P", "-m", __name__, *command]
     keeper = subprocess.Popen(kept, env=environment, stdin=subprocess.PIPE, start_new_session=True)
     try:
-        keeper.wait()
+        while keeper.poll() is None:  # once polars has put in its own handler, Ctrl-C does not end a blocking wait
+            time.sleep(0.1)
     finally:
         keeper.communicate()
 

@@ -96,7 +96,7 @@ def the_ui_shows_the_sync_and_ctrl_c_leaves_no_process(user):
         answer("/", None, "<html")
         started = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 0
+        assert process.wait(60) == 0
         psutil.wait_procs(alive(started), 1)
         assert len(started) >= 5 and not alive(started)
 
