@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from math import nan
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ _SWAPPED_AMONG = 12
 class Timed(NamedTuple):
     seconds: float
     cpu_seconds: float
-    peak_mb: int  # the resident sizes of all its processes, added up
+    peak_mb: float  # the resident sizes of all its processes, added up
     output: str
 
 
@@ -77,7 +78,9 @@ def project(data, work, chunks):
     if not (folder / "knowledge.toml").exists():
         write_corpus(data, folder, chunks)
     if not (record := folder / "first-build.json").exists():
-        record.write_text(json.dumps(timed([*STAND_IN, "sync", "--json"], folder)))
+        resumed = (folder / ".knowledge").exists()  # the rest of an interrupted build is no first build
+        built = timed([*STAND_IN, "sync", "--json"], folder)
+        record.write_text(json.dumps([nan, nan, nan, built.output] if resumed else built))
     return folder, Timed(*json.loads(record.read_text()))
 
 

@@ -174,7 +174,8 @@ def measure(data, work, scratch, whole):
         side.check_out(first, *(() if whole else ("_aggregations", "_query-dsl")))
     run(BIN / "kp", "init", "docs", cwd=sides["ours"].folder)
     run(python, "-c", "import sentence_transformers, llama_index.core, lancedb")  # into the page cache
-    print(f"{len(list(sides['ours'].docs.rglob('*.md'))):,} files; seconds\n")
+    print(f"{len(list(sides['ours'].docs.rglob('*.md'))):,} files; seconds")
+    print("An edit, a rename or no change is the median of three runs, with the tokens of all three.\n")
     print(f"| Work | {' | '.join(sides)} | Against the faster peer | Tokens embedded |\n{'|---' * 6}|")
     report("First build", {name: side.update() for name, side in sides.items()}, sides)
     small_step("No change", sides)

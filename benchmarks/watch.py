@@ -5,15 +5,33 @@ when LanceDB gets a new version. A search then shows that ours holds the edit.
 """
 
 import random
-import signal
 import subprocess
 import time
 
 import numpy as np
 
-from benchmarks._large import ENVIRONMENT, STAND_IN, arguments, edit, heading, pages_to_edit, project, row, work_folder
+from benchmarks._large import (
+    ENVIRONMENT,
+    STAND_IN,
+    arguments,
+    edit,
+    heading,
+    pages_to_edit,
+    project,
+    row,
+    timed,
+    work_folder,
+)
 from benchmarks.peers import PEERS, QUIET, install_peers, model_folder, run
 from knowledge_pipeline import KnowledgeBase
+
+
+def settled(state):
+    """One save may bring several versions, and a late one must not stop the next save's clock."""
+    before = None
+    while before != (before := state()):
+        time.sleep(random.uniform(1, 2))
+    return before
 
 
 def saves(command, folder, pages, state, count, check=None):
@@ -23,15 +41,15 @@ def saves(command, folder, pages, state, count, check=None):
         try:
             time.sleep(10)
             for page in pages[: count + 1]:
-                before, word, started = state(), edit(page), time.perf_counter()
+                before, word, started = settled(state), edit(page), time.perf_counter()
                 while state() == before:
                     assert process.poll() is None and time.perf_counter() - started < 300, f"{command} is stuck"
                     time.sleep(0.01)
                 seconds.append(time.perf_counter() - started)
                 assert not check or check(word)
-                time.sleep(random.uniform(0.5, 1.5))
+            settled(state)
         finally:
-            process.send_signal(signal.SIGINT)
+            process.kill()  # a job in the background ignores SIGINT
     return seconds[1:]
 
 
@@ -42,6 +60,7 @@ def main():
     options = parser.parse_args()
     with work_folder(options) as work:
         folder = project(options.data, work, options.chunks[0])[0]
+        timed([*STAND_IN, "sync"], folder)  # what another benchmark left would move the pointer
         pages, base = pages_to_edit(folder), KnowledgeBase.open(folder / "knowledge.toml")
         heading("From a save to its release", "p50, s", "p95, s", "Slowest")
 
