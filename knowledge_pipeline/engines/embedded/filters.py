@@ -13,6 +13,12 @@ from knowledge_pipeline.model.rows import Terms
 Mask = npt.NDArray[np.bool_]
 
 _SEGMENTS, _MASKS = 256, 256  # remembered, and for each of them
+_FEW_VALUES = 500
+
+
+def is_bulky(clause: Terms) -> bool:
+    """Remembering a mask keeps its clause alive, and that of a search of the past names every document."""
+    return len(clause.values) > _FEW_VALUES
 
 
 class FilterColumns:
@@ -35,7 +41,8 @@ class FilterColumns:
             if clause.field not in self._columns:
                 self._columns[clause.field] = _read(file, clause.field)
             mask = _any_of(self._columns[clause.field], list(clause.values))
-            self._masks = dict([*masks.items(), (clause, mask)][-_MASKS:])  # a new one, since threads share it
+            if not is_bulky(clause):
+                self._masks = dict([*masks.items(), (clause, mask)][-_MASKS:])  # a new one, since threads share it
         return mask
 
 

@@ -7,20 +7,24 @@ from itertools import pairwise
 import numpy as np
 import simsimd
 
-from knowledge_pipeline.engines.embedded.filters import Mask
+from knowledge_pipeline.engines.embedded.filters import Mask, is_bulky
 from knowledge_pipeline.engines.embedded.segments import Numbers, Segment, quantize
 from knowledge_pipeline.model.rows import Filter, Period, Row, Terms, Vectors
 
 _EXACT_ROWS = 2000  # up to so many are simply all compared
-_MASKS = 32
+_MASKS, _BULKY_MASKS = 32, 4
 
 
 class Scan:
     def __init__(self, segments: Sequence[Segment]) -> None:
         self._segments = segments
         self._bounds: list[int] = np.cumsum([0, *(len(segment.numbers) for segment in segments)]).tolist()
-        # Neither refers to `self`, so that a generation's files are let go as soon as its last reader is.
-        self._terms = lru_cache(_MASKS)(lambda terms: np.concatenate([one.matching(terms) for one in segments]))
+
+        # These do not refer to `self`, so that a generation's files are let go as soon as its last reader is.
+        def matching(terms: Terms) -> Mask:
+            return np.concatenate([one.matching(terms) for one in segments])
+
+        self._terms, self._bulky_terms = lru_cache(_MASKS)(matching), lru_cache(_BULKY_MASKS)(matching)
         self._seconds = lru_cache(lambda field: np.concatenate([one.seconds(field) for one in segments]))
 
     @cached_property
@@ -86,7 +90,7 @@ class Scan:
 
     def _matching(self, clause: Terms | Period) -> Mask:
         if isinstance(clause, Terms):
-            return self._terms(clause)
+            return self._bulky_terms(clause) if is_bulky(clause) else self._terms(clause)
         seconds = self._seconds(clause.field)  # a missing time is NaN, which is within no period
         start = clause.start.timestamp() if clause.start else -np.inf
         end = clause.end.timestamp() if clause.end else np.inf
