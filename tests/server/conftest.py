@@ -57,7 +57,7 @@ def site(tmp_path_factory, issuer):
     project.write("markup.txt", f"Beware of this: {MARKUP}\n")
     project.sidecar("markup.txt", title=MARKUP, tags=[MARKUP], url="javascript:document.title=1")
     parts = "".join(f"| P-{n} | {name} | {n + 2} |\n" for n, name in enumerate("rod cap nut hub flange".split()))
-    project.write("parts.md", f"# Parts\n\n| Code | Name | Stock |\n|---|---|---|\n{parts}")
+    project.write("parts.md", f"# Parts\n\nCounted in June.\n\n| | Name | Stock |\n|---|---|---|\n{parts}")
     project.write("pump.pdf", pdf(*PUMP))
     project.write("hr/broken.docx", b"not a document")
     project.sync()

@@ -86,8 +86,10 @@ def test_a_pdf_hit_shows_its_page_with_a_box_on_the_passage(page):
 def test_a_table_stays_a_table_and_a_hit_shows_its_versions_and_their_differences(page):
     sign_in(page, "staff")
     search(page, "flange")
-    expect(page.locator(".hit th")).to_have_text(["Code", "Name", "Stock"])
+    expect(page.locator(".hit th")).to_have_text(["", "Name", "Stock"])
     expect(page.locator(".hit tbody tr").last.locator("td")).to_have_text(["P-4", "flange", "6"])
+    search(page, "June")
+    expect(page.locator(".hit mark")).to_have_text("June")
     search(page, "receipts")
     open_hit(page, "travel.md")
     page.get_by_role("link", name="Versions").click()

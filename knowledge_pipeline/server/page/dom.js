@@ -73,9 +73,13 @@ export function marked(text, query) {
   return words ? text.split(words).map((part, at) => (at % 2 ? el("mark", part) : part)) : text;
 }
 
+function countWords(text, query) {
+  return new Set(text.toLowerCase().split(wordsOf(query) ?? /^/).filter((_, at) => at % 2)).size;
+}
+
 // Of a table, its header and the rows that hold most of the query's words.
 function tableSnippet(rows, query) {
-  const matches = rows.map((row) => new Set(row.toLowerCase().split(wordsOf(query) ?? /^/).filter((_, at) => at % 2)).size);
+  const matches = rows.map((row) => countWords(row, query));
   const best = [...rows.keys()].slice(1).sort((a, b) => matches[b] - matches[a]).slice(0, 3).sort((a, b) => a - b);
   const line = (at) => el("tr", rows[at].split(" | ").map((cell) => el(at ? "td" : "th", marked(cell, query))));
   return el("div.excerpt", el("table", el("thead", line(0)), el("tbody", best.map(line))), rows.length > 4 && "…");
@@ -83,8 +87,11 @@ function tableSnippet(rows, query) {
 
 // Of prose, the text from shortly before its first match.
 export function snippet(text, query) {
-  const rows = text.split("\n").filter((line) => line.includes(" | "));
-  if (rows.length > 1 && 2 * rows.join("").length >= text.length) return tableSnippet(rows, query);
+  // A row whose first cell is empty begins with its bar.
+  const lines = text.split("\n").map((line) => line.replace(/^\| /, " | "));
+  const [rows, rest] = [true, false].map((wanted) => lines.filter((line) => line.includes(" | ") === wanted));
+  const mostlyTable = rows.length > 1 && 2 * rows.join("").length >= text.length;
+  if (mostlyTable && countWords(rows.join("\n"), query) >= countWords(rest.join("\n"), query)) return tableSnippet(rows, query);
   const flat = text.replace(/\s+/g, " ");
   const first = flat.search(wordsOf(query) ?? /^/);
   const start = first > 100 ? flat.lastIndexOf(" ", first - 40) + 1 : 0;
