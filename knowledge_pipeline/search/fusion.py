@@ -67,10 +67,14 @@ def fuse(wordings: Sequence[str], keyword: Leg, vector: Leg) -> list[Scored]:
     best = sorted(judged, key=lambda key: -scores[key])[:_READ_CLOSELY]
     for key, (sentence, headings) in zip(best, coverage(wordings[0], [rows[key] for key in best]), strict=True):
         scores[key] += _SENTENCE_WEIGHT * sentence + _HEADING_WEIGHT * headings
-    if foreign and judged and not any(wording.is_quoted_in(text) for wording, text in literal):
-        _keep_places(scores, rows, vector, foreign)
     summed = [Scored(row, scores[key]) for key, row in rows.items()]
-    return _by_codes(asked, summed, {key_of(row) for row, _ in keyword.hits})
+    matching = {key_of(row) for row, _ in keyword.hits}
+    if not (foreign and judged) or any(wording.is_quoted_in(text) for wording, text in literal):
+        return _by_codes(asked, summed, matching)
+    # E204 is the same in every language, but a number with a Korean unit is one more match that only Korean can have.
+    if all(CJK.search(code) for wording in asked for code in wording.codes):
+        return ordered(_keep_places(_by_codes(asked, summed, matching), vector, foreign))
+    return _by_codes(asked, _keep_places(summed, vector, foreign), matching)
 
 
 def _named(asked: list["_Wording"], foreign: dict[Key, Row]) -> set[Key]:
@@ -83,12 +87,13 @@ def _named(asked: list["_Wording"], foreign: dict[Key, Row]) -> set[Key]:
     return holders if asked[0].short or len({foreign[key].document_id for key in holders}) == 1 else set()
 
 
-def _keep_places(scores: dict[Key, float], rows: dict[Key, Row], vector: Leg, foreign: Set[Key]) -> None:
+def _keep_places(hits: list[Scored], vector: Leg, foreign: Set[Key]) -> list[Scored]:
     """A foreign passage's lack of matches must not count against it.
 
     So no more of the other documents stand before it than did in the vector leg. Keywords decide only which those are.
     """
-    rising = sorted((score, rows[key].document_id) for key, score in scores.items() if key not in foreign)
+    scores = {key_of(row): score for row, score in hits}
+    rising = sorted((score, row.document_id) for row, score in hits if key_of(row) not in foreign)
     others = sorted({document: score for score, document in rising}.values(), reverse=True)
     before: set[str] = set()
     for at, (row, _) in enumerate(vector.hits):
@@ -96,6 +101,7 @@ def _keep_places(scores: dict[Key, float], rows: dict[Key, Row], vector: Leg, fo
             before.add(row.document_id)
         elif len(before) < len(others):
             scores[key] = max(scores[key], others[len(before)] + _JUST_ABOVE * (len(vector.hits) - at))
+    return [Scored(row, scores[key_of(row)]) for row, _ in hits]
 
 
 def ordered(hits: list[Scored]) -> list[Scored]:

@@ -1,5 +1,6 @@
 """What comes first, on both engines, with the real model."""
 
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -121,6 +122,16 @@ def test_in_a_mixed_collection_a_foreign_passage_keeps_its_place_unless_another_
     assert order(query, "It returns the first element of an array.") == ["en", "ko", "far"]
 
 
+def test_a_code_lifts_a_passage_over_a_foreign_one_and_a_number_with_a_korean_unit_does_not():
+    def first(code):
+        rows = [page("en", "Splits an array."), page("ko", f"{code} 배열을 묶어요."), page("far", "부품이 와요.")]
+        vector = Leg(list(map(Scored, rows, [0.9, 0.85, 0.7])), whole=False)
+        query = f"배열을 나눠서 새 {code} 배열을 반환해요"
+        return fuse([query], Leg([Scored(rows[1], 9)], whole=True), vector)[0].row.document_id
+
+    assert (first("E204"), first("2차원")) == ("ko", "en")
+
+
 def test_words_in_one_sentence_count_for_more_than_the_same_words_apart():
     rows = [page("a", "Pumps are noisy. Valves leak. Call us."), page("b", "Noisy valves. Pumps leak. Call us.")]
     legs = [Leg([Scored(row, score) for row in rows], whole=True) for score in (2, 0.8)]
@@ -195,3 +206,11 @@ def test_the_shortcuts_of_a_large_index_keep_the_exact_best_that_pass_the_filter
         assert [hit.score for hit in hits] == pytest.approx(
             [score for _, score in index.keywords.search(query, filter, 30)]
         )
+    # A long filter, such as that of a search of the past, holds too, and only the last few are kept alive.
+    asked = []
+    for n in range(10):
+        documents = frozenset(f"d{m}" for m in range(n, 6000, 10))
+        hits = index.vector(vectors[0], Filter(must=(Terms("document_id", documents),)), 10)
+        assert [hit.row.document_id[-1] for hit in hits] == [str(n)] * 10
+        asked.append(weakref.ref(documents))
+    assert asked[0]() is None
