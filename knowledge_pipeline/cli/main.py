@@ -14,6 +14,7 @@ from knowledge_pipeline.model.errors import as_pipeline_error
 def main() -> None:
     # Imports make a great many objects that live to the end. Looking through them for garbage is wasted time.
     gc.set_threshold(1_000_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy does little here, and its threads spin on every core
     statuses: list[int] = []
     atexit.register(_skip_teardown, statuses)  # the first to be registered runs last
     statuses.append(_run())

@@ -6,6 +6,7 @@ import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from multiprocessing import active_children
@@ -62,6 +63,8 @@ class _Deferred(ModuleType):
 def _import() -> None:
     """A small sync waits for this worker twice, to load and to end, so it skips the collector's part in both."""
     atexit.register(os._exit, 0)  # it holds nothing that needs closing
+    with suppress(OSError):
+        os.nice(5)  # it is needed last, so it takes the time that the earlier stages leave
     # Half of its import time goes to database drivers, which it can do without, and to what three expectations use.
     for name in ("sqlalchemy", "boto3", "botocore"):
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
