@@ -1,3 +1,6 @@
+import os
+import resource
+
 """What every engine must do."""
 
 from datetime import timedelta
@@ -109,3 +112,13 @@ def test_a4_a_rare_permission_still_fills_k_close_to_an_exact_search(engine):
     hits = engine.open("g000001").vector(query, Filter(must=(Terms("allow", frozenset(["group:rare"])),)), 20)
     assert len(hits) == 20
     assert len(documents(hits) & {f"d{n}" for n in farthest[-20:]}) >= 19
+
+
+def test_an_embedded_index_may_have_more_files_than_the_soft_limit_allows(synced):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    engine = synced.run().engine("main")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(map(int, os.listdir("/dev/fd"))) + 20, limits[1]))  # noqa: PTH208
+    try:
+        assert sum(index.count() for index in [engine.open("g000001") for _ in range(50)]) == 150
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)

@@ -1,6 +1,7 @@
 """Builds generations as folders, and keeps the pointer in a file."""
 
 import os
+import resource
 import shutil
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
@@ -20,6 +21,7 @@ from knowledge_pipeline.model.rows import Batch, IndexMeta
 _MAX_DEAD_SHARE = 0.25  # deleted rows cost time and skew BM25
 _MERGE_BELOW_ROWS = 4096
 _MAX_SMALL_SEGMENTS = 4
+_OPEN_FILES = 10_240  # as many as macOS allows
 
 
 class EmbeddedEngine:
@@ -51,6 +53,7 @@ class EmbeddedEngine:
         return sorted(folder.name for folder in self._folder.glob("g*"))
 
     def open(self, generation: str) -> EmbeddedIndex:
+        _allow_open_files()
         with naming_damage(self._folder / generation):
             return EmbeddedIndex(self._folder / generation)
 
@@ -111,6 +114,13 @@ class EmbeddedEngine:
     def drop(self, generation: str) -> None:
         (self._folder / generation / SEAL).unlink(missing_ok=True)
         shutil.rmtree(self._folder / generation, ignore_errors=True)
+
+
+def _allow_open_files() -> None:
+    """Each mapped file holds a descriptor: 600 in an index of a million chunks, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < (wanted := _OPEN_FILES if hard < 0 else min(hard, _OPEN_FILES)):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _flush(paths: Iterable[Path]) -> None:
