@@ -1,8 +1,7 @@
-import os
-import resource
-
 """What every engine must do."""
 
+import os
+import resource
 from datetime import timedelta
 
 import numpy as np
