@@ -1,7 +1,7 @@
 """`kp eval`."""
 
 from knowledge_pipeline.cli.options import Collection, Command, Config, Json, open_run
-from knowledge_pipeline.cli.terminal import print_json, say, say_some
+from knowledge_pipeline.cli.terminal import count, print_json, say, say_some
 
 _LABELS = {"recall": "Recall@10", "mrr": "MRR", "ndcg": "nDCG@10", "citation_match": "Citation match"}
 _WORST = 5
@@ -16,9 +16,11 @@ def eval(config: Config = None, collection: Collection = None, json: Json = Fals
     if json:
         print_json(found)
         return
-    asked = "gold queries" if found.questions == "gold" else "probes from the corpus, since there is no gold file"
+    asked = count(len(found.queries), "gold query", "gold queries")
+    if found.questions != "gold":
+        asked = f"{count(len(found.queries), 'probe')} from the corpus, since there is no gold file"
     if found.queries:
-        say(f"On {len(found.queries):,} {asked}")
+        say(f"On {asked}")
         say((f"{'':<16}{found.generation:>9}{f'{found.active:>9} (active)' if found.active else ''}", "bold"))
     else:
         say(f"Nothing was measured: no query has an answer in {found.generation}.")

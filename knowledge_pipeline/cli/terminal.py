@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 import typer
 
+from knowledge_pipeline.model.words import count as count
+
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 STATUS_COLOURS = {"passed": "green", "warned": "yellow", "failed": "red"}
 
@@ -39,7 +41,3 @@ def print_json(value: Any, *, one_line: bool = False) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=0 if one_line else 2) + b"\n")
     sys.stdout.flush()
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

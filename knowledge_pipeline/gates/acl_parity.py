@@ -7,6 +7,7 @@ from knowledge_pipeline.model.access import EVERYONE, Access, held_by
 from knowledge_pipeline.model.force import restricted
 from knowledge_pipeline.model.releases import Entry, Offender
 from knowledge_pipeline.model.rows import Filter, Terms
+from knowledge_pipeline.model.words import count
 from knowledge_pipeline.search.guard import access_filter
 
 _CANARY_DOCUMENTS = 12
@@ -25,7 +26,8 @@ def acl_parity(seen: Inspection) -> Judgement:
     if faults:
         advice = "Run `kp sync --full`, which builds afresh from the registry. This gate cannot be overridden."
         return Judgement("failed", "access in the index differs from the registry", advice, faults, metrics)
-    summary = f"access matches in {examined} documents; {len(canaries)} canary queries found nothing"
+    asked = count(len(canaries), "canary query", "canary queries")
+    summary = f"access matches in {count(examined, 'document')}; {asked} found nothing"
     return Judgement("passed", summary, metrics=metrics)
 
 

@@ -7,6 +7,7 @@ import polars as pl
 from knowledge_pipeline.gates.inspection import Inspection, Judgement
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.releases import Entry, Offender
+from knowledge_pipeline.model.words import count
 from knowledge_pipeline.store.registry import AT_SOURCE, QUARANTINED, Registry
 
 _MEND = "`kp status` gives the causes. Fix the files, or run `kp retry`."
@@ -16,7 +17,7 @@ def completeness(seen: Inspection) -> Judgement:
     generation = seen.generation
     misread = seen.misread("content")
     if (rows := seen.index.count()) != generation.chunks:
-        misread.append(Offender(generation.generation, f"holds {rows} chunks, not {generation.chunks}"))
+        misread.append(Offender(generation.generation, f"holds {count(rows, 'chunk')}, not {generation.chunks:,}"))
     faults = misread + (_unexpected(seen) + _unaccounted(seen) if generation.kind == "content" else [])
     quarantined = seen.registry.read(QUARANTINED)
     classes = Counter(row.business_class for row in quarantined if row.business_class)
@@ -33,9 +34,9 @@ def completeness(seen: Inspection) -> Judgement:
     advice = f'{_MEND} `kp approve --reason "..."` releases the rest without them.'
     if generation.kind == "content" and (blocking := _blocking(seen, quarantined)):
         return Judgement("failed", blocking[0] + _by_class(classes), advice, _offenders(blocking[1]), metrics)
-    summary = f"{generation.documents} documents in {rows} chunks"
+    summary = f"{count(generation.documents, 'document')} in {count(rows, 'chunk')}"
     if quarantined:
-        summary += f"; {len(quarantined)} quarantined{_by_class(classes)}"
+        summary += f"; {len(quarantined):,} quarantined{_by_class(classes)}"
         return Judgement("warned", summary, _MEND, _offenders(quarantined), metrics)
     return Judgement("passed", summary, metrics=metrics)
 
@@ -82,16 +83,16 @@ def _blocking(seen: Inspection, quarantined: list[Registration]) -> tuple[str, l
     new = [row for row, finding in findings if finding not in before and not seen.registry.approved(finding)]
     classes, limits = seen.settings.classes, seen.settings.gates
     if critical := [row for row in new if row.business_class in classes and classes[row.business_class].critical]:
-        return f"{len(critical)} of a critical class quarantined", critical
+        return f"{len(critical):,} of a critical class quarantined", critical
     if len(new) > limits.quarantine_count:
         total = seen.registry.objects(AT_SOURCE).select(pl.len()).collect().item()
         if len(new) > limits.quarantine_share * total:
-            return f"{len(new)} of {total} documents newly quarantined", new
+            return f"{len(new):,} of {count(total, 'document')} newly quarantined", new
     return None
 
 
 def _by_class(classes: Counter[str]) -> str:
-    return f" ({', '.join(f'{name}: {n}' for name, n in sorted(classes.items()))})" if classes else ""
+    return f" ({', '.join(f'{name}: {n:,}' for name, n in sorted(classes.items()))})" if classes else ""
 
 
 def _offenders(rows: list[Registration]) -> list[Offender]:

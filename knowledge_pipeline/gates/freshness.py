@@ -78,7 +78,7 @@ def _poison_events(seen: Inspection) -> Judgement:
         event for source in seen.run.settings.sources_of(seen.collection) for event in set_aside(seen.run.store, source)
     ]
     offenders = [Offender(f"{event.file}, line {event.line}", "is set aside") for event in events]
-    summary, advice = f"events set aside: {len(events)}", "`kp status` says why. Send them again, corrected."
+    summary, advice = f"events set aside: {len(events):,}", "`kp status` says why. Send them again, corrected."
     return Judgement("warned" if events else "passed", summary, advice, offenders, {"poison_events": len(events)})
 
 
@@ -90,7 +90,7 @@ def _disk(seen: Inspection) -> Judgement:
         return Judgement("warned", summary, "Set `index` to OpenSearch.", (), {"disk_free_bytes": free})
     status: GateStatus = "warned" if free < _MIN_FREE_BYTES else "passed"
     return Judgement(
-        status, f"{free >> 20} MB of disk are free", "Free some disk space.", (), {"disk_free_bytes": free}
+        status, f"{free >> 20:,} MB of disk are free", "Free some disk space.", (), {"disk_free_bytes": free}
     )
 
 

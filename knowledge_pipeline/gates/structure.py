@@ -14,6 +14,7 @@ from knowledge_pipeline.model.parses import CanonicalDocument
 from knowledge_pipeline.model.records import Chunk
 from knowledge_pipeline.model.releases import Entry, Offender
 from knowledge_pipeline.model.text import decode, garbled_share
+from knowledge_pipeline.model.words import count
 from knowledge_pipeline.store.content import by_size
 
 _MIN_TEXT_KEPT = 0.8
@@ -50,7 +51,8 @@ def structure(seen: Inspection) -> Judgement:
     if doubts:
         advice = "Compare them with their originals. A better scan, or a copy without a password, is read in full."
         return Judgement("warned", "some documents may be read in part or out of order", advice, doubts, metrics)
-    return Judgement("passed", f"{checked} chunks meet {len(suite)} expectations", metrics=metrics)
+    summary = f"{count(checked, 'chunk meets', 'chunks meet')} {count(len(suite), 'expectation')}"
+    return Judgement("passed", summary, metrics=metrics)
 
 
 def _already_serving(seen: Inspection, entries: list[Entry]) -> set[tuple[str, str]]:

@@ -8,6 +8,7 @@ from knowledge_pipeline.gates.retrieval.questions import Question, gold_question
 from knowledge_pipeline.gates.retrieval.scores import K, Score, mean_scores, score_questions
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import Offender
+from knowledge_pipeline.model.words import count
 
 _MIN_COSINE = 0.98
 _MIN_PROBE_RECALL = 0.5
@@ -49,10 +50,11 @@ def retrieval(seen: Inspection) -> Judgement:
     metrics = {**now, **({f"active_{name}": value for name, value in before.items()} if baseline else {})}
     worse = [at for at, score in enumerate(scores) if baseline and any(map(float.__lt__, score, baseline[at]))]
     if seen.settings.gold:
-        summary = f"recall@{K} {now['recall']:.2f}, nDCG {now['ndcg']:.2f} on {len(questions)} gold queries"
+        asked = count(len(questions), "gold query", "gold queries")
+        summary = f"recall@{K} {now['recall']:.2f}, nDCG {now['ndcg']:.2f} on {asked}"
         fallen = [name for name in now if before[name] - now[name] > seen.settings.gates.retrieval_tolerance + 1e-9]
     else:
-        summary = f"recall@{K} {now['recall']:.2f} on {len(questions)} probes from the corpus (no gold file)"
+        summary = f"recall@{K} {now['recall']:.2f} on {count(len(questions), 'probe')} from the corpus (no gold file)"
         missed = [at for at, score in enumerate(scores) if not score.recall]
         worse = missed if now["recall"] < _MIN_PROBE_RECALL and not baseline else worse
         fallen = ["recall"] if len(worse) >= _MIN_LOST_PROBES else []

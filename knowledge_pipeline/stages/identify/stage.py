@@ -1,7 +1,7 @@
 """Turns a parsed scan into registry rows. It alone assigns ids, infers tombstones and holds changes."""
 
+import itertools
 from functools import cached_property, reduce
-from itertools import count
 
 import polars as pl
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.access import Access
 from knowledge_pipeline.model.records import Hold, Registration, Snapshot
 from knowledge_pipeline.model.releases import Cursor
+from knowledge_pipeline.model.words import count
 from knowledge_pipeline.stages.identify.describe import DEFAULT_ALLOW, describe
 from knowledge_pipeline.stages.identify.documents import Documents, decided_since
 from knowledge_pipeline.stages.identify.edited import Profiles
@@ -133,7 +134,9 @@ class _Identification:
 
     def _new_object(self, seen: Observed) -> Registration:
         snapshot, place = seen.snapshot, (self._tenant, self._source)
-        candidates = (ids.source_object_id(*place, snapshot.path, snapshot.raw_digest or "", n) for n in count())
+        candidates = (
+            ids.source_object_id(*place, snapshot.path, snapshot.raw_digest or "", n) for n in itertools.count()
+        )
         object_id = next(candidate for candidate in candidates if candidate not in self._object_ids)
         return Registration(
             source=self._source,
@@ -159,7 +162,8 @@ class _Identification:
             snapshot, hold = self._snapshots[row.path], holds.get(row.path)
             if bulk and not hold:
                 finding = "deletion:" + ids.digest(row.source_object_id, snapshot.seq)
-                hold = Hold("deletion", finding, f"{new} of the source's {total} documents vanished in one scan")
+                reason = f"{new:,} of the source's {count(total, 'document')} vanished in one scan"
+                hold = Hold("deletion", finding, reason)
             held = hold and not self._registry.approved(hold.finding)
             self._record(row, replace(row, hold=hold) if held else _tombstone(row, None), snapshot)
 
