@@ -3,7 +3,8 @@
 import difflib
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class PipelineError(Exception):
@@ -56,6 +57,19 @@ def as_pipeline_error(error: Exception) -> PipelineError | None:
     if type(error).__module__.startswith("polars") and type(error).__name__ == "ComputeError":
         return PipelineError(f"A table of the store cannot be read: {cause}. `kp verify` names any damaged file.")
     return PipelineError(str(error)) if isinstance(error, OSError) else None
+
+
+@contextmanager
+def pipeline_errors() -> Iterator[None]:
+    """Gives a caller in Python the error that `kp` would print. It also serves as a decorator."""
+    try:
+        yield
+    except PipelineError:
+        raise
+    except Exception as error:
+        if failure := as_pipeline_error(error):
+            raise failure from error
+        raise
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from knowledge_pipeline.engines.base import Index, IndexGone
 from knowledge_pipeline.engines.select import open_engine
 from knowledge_pipeline.model.access import held_by
 from knowledge_pipeline.model.clock import utc_now
-from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.errors import PipelineError, pipeline_errors
 from knowledge_pipeline.search.answer import Answerer, Request
 from knowledge_pipeline.search.citations import Passage, open_citation
 from knowledge_pipeline.search.filters import FieldValues, When, listed, moment, of_dates, of_fields, of_values
@@ -51,6 +51,7 @@ class KnowledgeBase:
         """`config` defaults to `KP_CONFIG`, then to `knowledge.toml` in the current folder."""
         return cls(Store(load_settings(config)), collection)
 
+    @pipeline_errors()
     def search(
         self,
         query: str,
@@ -97,6 +98,7 @@ class KnowledgeBase:
                 if self._active() == generation:  # else it was retired meanwhile, and the next one answers
                     raise
 
+    @pipeline_errors()
     def cite(self, citation: Citation | str, principals: Iterable[str] = ()) -> Passage:
         """The cited passage as it stood in the cited revision. Raises `NotFound` if it is unknown or forbidden."""
         name = citation if isinstance(citation, str) else citation.id

@@ -76,6 +76,8 @@ def test_a_damaged_table_is_named_and_nothing_is_served_without_it(local, corpus
     overwrite(file := next((local.root / ".knowledge/tables/decisions").glob("*/*.parquet")))
     for command in (["search", "notes"], ["sync"]):
         assert "kp verify" in kp(local, *command, status=1)
+    with pytest.raises(PipelineError, match="kp verify"):
+        local.search("notes")
     assert file.name in kp(local, "verify", status=1)
 
 
