@@ -22,6 +22,7 @@ from knowledge_pipeline.operations.publish import release, upkeep
 from knowledge_pipeline.operations.strays import drop_local_strays
 from knowledge_pipeline.operations.subjects import find_objects
 from knowledge_pipeline.search.history import history_folder
+from knowledge_pipeline.sources.git import drop_copies
 from knowledge_pipeline.stages.index.build import Draft, build_generation
 from knowledge_pipeline.store.frames import from_frame
 from knowledge_pipeline.store.registry import Registry
@@ -139,6 +140,9 @@ def finish_purges(run: Run, collection: str) -> None:
             if active := run.active(name):
                 release(run, name, active)
         erase(run, collection, documents)
+        # Not for retention, which would have whole repositories fetched again every night.
+        for source in {row.source for key, rows in documents.items() if not asked[key].lifted for row in rows}:
+            drop_copies(run.settings, source)
     for name in indexed:
         _rebuild(run, name)
     drop_local_strays(run)

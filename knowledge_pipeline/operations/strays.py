@@ -38,7 +38,8 @@ def retire_strays(run: Run, *, forget: bool = False) -> list[Alias]:
             for generation in engine.generations():
                 engine.drop(generation)
         run.store.objects.delete(alias.key)
-    drop_local_strays(run)
+    if not forget:
+        drop_local_strays(run)
     return strays
 
 

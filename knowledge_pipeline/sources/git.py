@@ -2,10 +2,12 @@
 
 import os
 import re
+import shutil
 import subprocess
 import threading
 import weakref
 from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +22,7 @@ _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|[^/@]+@[^/]+:")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@|\?[^\s']+")
 _NOT_FILES = {b"120000": "a link", b"160000": "a submodule"}
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_COPIES = "git"
 _FETCHED = "refs/heads/fetched"
 _TIMEOUT_SECONDS = 900
 # A git hook that runs `kp sync` has these set, and they would lead to the hook's repository.
@@ -42,7 +45,7 @@ class GitSource:
             return cls(settings.resolve(address), source.branch or "HEAD")
         if re.match(r"\w+://[^/]*:[^/]*[^/\d][^/]*/.*@", address) and "@" not in address.split("/")[2]:
             raise UsageError(f"The `uri` of [sources.{name}] seems to have a password with a `/`. Write that as %2F.")
-        copy = settings.local_state / "git" / f"{name}-{ids.digest(address)[:8]}"
+        copy = settings.local_state / _COPIES / f"{name}-{ids.digest(address)[:8]}"
         return cls(copy, source.branch or "HEAD", address)
 
     def list(self) -> Listing:
@@ -86,11 +89,9 @@ class GitSource:
         return path in self._paths  # a commit cannot change under a scan
 
     def _fetch(self, remote: str) -> str:
-        from filelock import FileLock
-
         for folder in (self._folder.parents[1], self._folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(f"{self._folder}.lock"):
+        with _lock_of(self._folder):
             for stale in (*self._folder.glob("*.lock"), *self._folder.glob("refs/**/*.lock")):
                 stale.unlink(missing_ok=True)  # a git that was killed leaves these, and the next one would stop at them
             self._git("init", "--quiet", "--bare")
@@ -146,6 +147,19 @@ class GitSource:
             message = f"{self._branch} of the repository {self._remote or self._folder} cannot be read: {cause}"
             raise SourceError(_CREDENTIALS.sub("", readable_name(message)))
         return output
+
+
+def drop_copies(settings: Settings, source: str) -> None:
+    """Those of every address that the source has had. The next scan fetches what the remote holds by then."""
+    for copy in (settings.local_state / _COPIES).glob(f"{source}-{'[0-9a-f]' * 8}"):
+        with _lock_of(copy):
+            shutil.rmtree(copy)
+
+
+def _lock_of(copy: Path) -> AbstractContextManager[object]:
+    from filelock import FileLock
+
+    return FileLock(f"{copy}.lock")
 
 
 def _words(process: "subprocess.Popen[bytes]") -> Iterator[bytes]:

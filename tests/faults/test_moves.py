@@ -69,6 +69,14 @@ def test_an_alias_that_the_settings_left_behind_is_named_until_it_is_retired(clu
     kp(clustered, "sync")
 
 
+def test_retire_deletes_the_local_index_of_a_removed_collection_unless_told_to_forget(local):
+    (left := local.root / ".knowledge/indexes/removed").mkdir(parents=True)
+    kp(local, "retire", "--forget")
+    assert left.exists()
+    kp(local, "retire")
+    assert not left.exists()
+
+
 def move_source(project, collection):
     (project.root / "spare").mkdir(exist_ok=True)
     project.configure(more=OTHER)
@@ -109,7 +117,7 @@ def test_a_removed_source_and_what_killed_runs_left_of_it_can_be_purged(local, c
     assert (holders(local, marker), problems(local)) == ([], {})
 
 
-def test_a_killed_git_fetch_leaves_no_lock_for_a_person(local, corpus):
+def test_the_copy_of_a_git_remote_needs_no_person_after_a_killed_fetch_and_goes_with_a_purge(local, corpus):
     def commit():
         for arguments in (["init"], ["add", "."], ["-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", "."]):
             subprocess.run(["git", *arguments], cwd=local.docs, capture_output=True, check=True)
@@ -122,4 +130,9 @@ def test_a_killed_git_fetch_leaves_no_lock_for_a_person(local, corpus):
         (copy / name).touch()
     corpus.add()
     commit()
-    assert "4 added" in kp(local, "plan")
+    assert "4 added" in kp(local, "sync")
+    kp(local, "purge", min(corpus.texts))
+    assert not copy.exists()
+    del corpus.texts[min(corpus.texts)]
+    kp(local, "sync")
+    assert served(local) == corpus.texts
