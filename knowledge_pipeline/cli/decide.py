@@ -1,6 +1,5 @@
 """The commands that record a person's decision."""
 
-from collections import Counter
 from typing import Annotated
 
 import typer
@@ -33,7 +32,7 @@ def approve(
     if json:
         print_json({"approved": approved})
         return
-    for kind in Counter(finding.kind for finding in approved):
+    for kind in dict.fromkeys(finding.kind for finding in approved):
         say((f"Approved: {kind}", "bold"))
         say_some([finding.path or finding.reason for finding in approved if finding.kind == kind], 10)
     say("The next sync carries this out." if approved else "Nothing that matches is waiting for approval.")

@@ -15,6 +15,7 @@ Config = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="FILE", help="Default: $KP_CONFIG, else ./knowledge.toml.")
 ]
 Collection = Annotated[str | None, typer.Option(metavar="NAME", help="Needed only where there are several.")]
+All = Annotated[bool, typer.Option("--all", help="List everything, not the first few.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Reason = Annotated[str, typer.Option(help="Why. It is recorded, with your user name.")]
 

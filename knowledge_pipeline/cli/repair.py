@@ -36,7 +36,7 @@ def retire(
     run = open_run(config)
     from knowledge_pipeline.operations.strays import retire_strays, stray_aliases
 
-    names = [f"{alias.name} at {alias.index}" for alias in stray_aliases(run)]
+    names = [alias.place for alias in stray_aliases(run)]
     if names and not (yes or forget):
         if not sys.stdin.isatty():
             raise UsageError(

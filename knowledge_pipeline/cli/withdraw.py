@@ -127,7 +127,7 @@ def hold(
 ) -> None:
     """Put documents under legal hold, which prevents a purge."""
     run = open_run(config)
-    from knowledge_pipeline.operations.purge import legal_hold
+    from knowledge_pipeline.operations.legal_holds import legal_hold
 
     paths = [row.path for row in legal_hold(run, run.settings.collection(collection), name, reason, lift=lift)]
     if json:

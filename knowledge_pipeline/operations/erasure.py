@@ -9,6 +9,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from knowledge_pipeline.model.records import Registration
+from knowledge_pipeline.operations.tenants import parts_of, scan_tenant
 from knowledge_pipeline.sources.inbox import forget
 from knowledge_pipeline.store.catalog import blob_key
 from knowledge_pipeline.store.registry import QUARANTINED
@@ -41,21 +42,21 @@ def erase(run: Run, collection: str, documents: Mapping[str, list[Registration]]
         return
     store, tenant = run.store, run.settings.collections[collection].tenant
     theirs = among("document_id", set(documents))
-    history = _scan(store.versions, tenant)
+    history = scan_tenant(store.versions, tenant)
     places = history.filter(theirs).select("source", "path").unique().collect()
     digests = _values(history.filter(theirs), "raw_digest")
     unregistered = [  # revisions that were captured and then overtaken, or that never got past their sidecar
-        part.scan().join(places.lazy(), on=["source", "path"], how="semi") for part in _parts(store.snapshots, tenant)
+        part.scan().join(places.lazy(), on=["source", "path"], how="semi") for part in parts_of(store.snapshots, tenant)
     ]
     others = _values(history.filter(~theirs, USES_ITS_BYTES), "raw_digest")
     digests |= {digest for rows in unregistered for digest in _values(rows, "raw_digest")} - others
-    for part in _parts(store.snapshots, tenant):  # a copy that identification has not seen yet
+    for part in parts_of(store.snapshots, tenant):  # a copy that identification has not seen yet
         copies = part.latest().filter(among("raw_digest", digests), state="present")
         others |= _values(copies.join(places.lazy(), on=["source", "path"], how="anti"), "raw_digest")
     unshared = digests - others
 
-    inputs = _values(_scan(store.chunks, tenant).filter(theirs), "input_digest")
-    inputs -= _values(_scan(store.chunks, tenant).filter(~theirs, among("input_digest", inputs)), "input_digest")
+    inputs = _values(scan_tenant(store.chunks, tenant).filter(theirs), "input_digest")
+    inputs -= _values(scan_tenant(store.chunks, tenant).filter(~theirs, among("input_digest", inputs)), "input_digest")
     _erase(store.embeddings, tenant, input_digest=inputs)
     _erase(store.chunks, tenant, document_id=documents.keys())
     parses = store.canonical[tenant].scan()
@@ -82,8 +83,8 @@ def erase(run: Run, collection: str, documents: Mapping[str, list[Registration]]
 def _sweep(run: Run, tenant: str) -> None:
     """Removes what killed runs have left, and no row leads to: blobs never recorded, files never committed."""
     store = run.store
-    recorded = _values(_scan(store.snapshots, tenant), "raw_digest")
-    recorded |= _values(_scan(store.versions, tenant).filter(USES_ITS_BYTES), "raw_digest")
+    recorded = _values(scan_tenant(store.snapshots, tenant), "raw_digest")
+    recorded |= _values(scan_tenant(store.versions, tenant).filter(USES_ITS_BYTES), "raw_digest")
     for key in list(store.objects.keys(f"blobs/{tenant}")):
         if key.rpartition("/")[2] not in recorded:
             store.objects.delete(key)
@@ -127,23 +128,10 @@ def _holding(table: Table[Any], rows: pl.Expr) -> list[Partition[Any]]:
     return [part for part in table.partitions() if len(part.scan().filter(rows).select("seq").head(1).collect())]
 
 
-def _parts(table: Table[Any], tenant: str) -> list[Partition[Any]]:
-    return [part for part in table.partitions() if part.values["tenant"] == tenant]
-
-
-def _scan(table: Table[Any], tenant: str) -> pl.LazyFrame:
-    return pl.concat(
-        [
-            pl.LazyFrame(schema=table.schema),
-            *(part.scan() for part in _parts(table, tenant)),
-        ]
-    )
-
-
 def _values(rows: pl.LazyFrame, column: str) -> set[str]:
     return set(rows.select(column).drop_nulls().unique().collect().to_series())
 
 
 def _erase(table: Table[Any], tenant: str, **columns: Any) -> None:
-    for part in _parts(table, tenant):
+    for part in parts_of(table, tenant):
         part.erase(**columns)

@@ -182,7 +182,7 @@ def _is_recorded(run: Run, collection: str, generation: Generation) -> bool:
     return last is not None and last.generation >= generation.generation
 
 
-def retire(run: Run, collection: str) -> list[str]:
+def retire(run: Run, collection: str) -> None:
     """Drops old generations from the engine; the tables can rebuild them. The caller holds the publish lock."""
     engine, store = run.engine(collection), run.store
     held = engine.generations()  # listed first: whatever is in it has been declared
@@ -193,7 +193,6 @@ def retire(run: Run, collection: str) -> list[str]:
     building = newest.filter(~among("generation", published))
     active = engine.active()
     kept = {active, *published[-run.settings.releases.keep :], *building["generation"], *building["parent"]}
-    dropped = [name for name in held if name not in kept]
-    for name in dropped:
-        engine.drop(name)
-    return dropped
+    for name in held:
+        if name not in kept:
+            engine.drop(name)

@@ -4,7 +4,6 @@ The decision is recorded first and a mark last, so the next sync finishes a purg
 """
 
 import shutil
-from collections.abc import Callable
 from datetime import timedelta
 
 import polars as pl
@@ -17,38 +16,28 @@ from knowledge_pipeline.model.errors import ReleaseRefused
 from knowledge_pipeline.model.records import Mark, Registration
 from knowledge_pipeline.operations.decisions import decision, lifted
 from knowledge_pipeline.operations.erasure import USES_ITS_BYTES, erase, no_writer
+from knowledge_pipeline.operations.legal_holds import under_hold
 from knowledge_pipeline.operations.names import sources_ever_of
 from knowledge_pipeline.operations.publish import release, upkeep
 from knowledge_pipeline.operations.strays import drop_local_strays
 from knowledge_pipeline.operations.subjects import find_objects
+from knowledge_pipeline.operations.tenants import whole_registry
 from knowledge_pipeline.search.history import history_folder
 from knowledge_pipeline.sources.git import drop_copies
 from knowledge_pipeline.stages.index.build import Draft, build_generation
 from knowledge_pipeline.store.frames import from_frame
-from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 
 _STAGE = "purge"
 
 
-def _registry(run: Run, collection: str) -> Registry:
-    """With the tenant's sources that have left the settings, whose documents the store still holds."""
-    cursor, tenant = Registry.newest(run.store, collection, run.now).cursor, run.settings.collections[collection].tenant
-    removed = {
-        part.values["source"]: part.head()
-        for part in run.store.versions.partitions()
-        if part.values["tenant"] == tenant and part.values["source"] not in run.settings.sources
-    }
-    return Registry(run.store, collection, replace(cursor, sources=cursor.sources | removed))
-
-
 def purgeable(run: Run, collection: str, name: str) -> list[Registration]:
     """The source objects of the named documents. Raises if any is under legal hold."""
-    registry = _registry(run, collection)
+    registry = whole_registry(run, collection)
     documents = registry.documents({row.document_id for row in find_objects(registry, name, globs=True)})
     rows = [row for own in documents.values() for row in own]
-    if held := [row.path for row in filter(_on_hold(run, collection), rows)]:
+    if held := [row.path for row in filter(under_hold(run, collection), rows)]:
         raise ReleaseRefused(
             f"Nothing was purged: {held[0]} is under legal hold. `kp hold --lift` or its class ends that."
         )
@@ -69,7 +58,7 @@ def remaining_copies(run: Run, collection: str, rows: list[Registration]) -> lis
     found = []
     for name, settings in run.settings.collections.items():
         if settings.tenant == run.settings.collections[collection].tenant:
-            registry = _registry(run, name)
+            registry = whole_registry(run, name)
             holders = registry.history().filter(same, other, USES_ITS_BYTES).select("source_object_id").collect()
             found += registry.read(among("source_object_id", holders.to_series()))
     return list(dict.fromkeys(f"{row.source}:{row.path}" for row in found))
@@ -77,7 +66,7 @@ def remaining_copies(run: Run, collection: str, rows: list[Registration]) -> lis
 
 def allow_again(run: Run, collection: str, name: str, reason: str = "") -> list[Decision]:
     """Lets the next sync capture purged files that are still at their source."""
-    registry = _registry(run, collection)
+    registry = whole_registry(run, collection)
     named = {row.document_id for row in find_objects(registry, name, globs=True)}
     rows = [
         lifted(d, reason) for d in registry.decisions if d.kind == "purge" and d.document_id in named and not d.lifted
@@ -89,27 +78,15 @@ def allow_again(run: Run, collection: str, name: str, reason: str = "") -> list[
     return rows
 
 
-def legal_hold(run: Run, collection: str, name: str, reason: str = "", *, lift: bool = False) -> list[Registration]:
-    rows = find_objects(_registry(run, collection), name, globs=True)
-    holds = {
-        row.document_id: decision(
-            "legal_hold", row.document_id, reason, lifted=lift, document_id=row.document_id, path=row.path
-        )
-        for row in rows
-    }
-    run.store.decisions[collection].append(list(holds.values()))
-    return rows
-
-
 def apply_retention(run: Run, collection: str) -> None:
     """Purges documents that were deleted long enough ago. Unlike a purged file, such a one may come back."""
     days = run.settings.retention.purge_deleted_after_days
     if days > 365_000:
         return
-    registry = _registry(run, collection)
+    registry = whole_registry(run, collection)
     expired = (pl.col("state") == "deleted") & (pl.col("recorded_at") <= run.now - timedelta(days=days))
     candidates = registry.objects(expired, pl.col("reason").ne_missing("purged")).select("document_id").collect()
-    on_hold = _on_hold(run, collection)
+    on_hold = under_hold(run, collection)
     due = {
         document_id
         for document_id, rows in registry.documents(candidates.to_series()).items()
@@ -129,10 +106,10 @@ def finish_purges(run: Run, collection: str) -> None:
         head = run.store.decisions[collection].head()
         asked = {d.document_id: d for d in _unfinished(run, collection) if d.document_id}
         # Meanwhile a hold may have come, or a deleted document may have been restored.
-        on_hold = _on_hold(run, collection)
+        on_hold = under_hold(run, collection)
         documents = {
             key: rows
-            for key, rows in _registry(run, collection).documents(asked).items()
+            for key, rows in whole_registry(run, collection).documents(asked).items()
             if not any(on_hold(row) or (asked[key].lifted and row.at_source) for row in rows)
         }
         indexed = _indexed_in(run, collection, {row.source for rows in documents.values() for row in rows})
@@ -192,7 +169,7 @@ def _mark(run: Run, collection: str, head: int) -> None:
 
 def _decisions(run: Run, collection: str, documents: set[str], reason: str, *, binding: bool = True) -> list[Decision]:
     """One for each content that each object has had, naming the path where it is now."""
-    history = _registry(run, collection).history().filter(among("document_id", documents))
+    history = whole_registry(run, collection).history().filter(among("document_id", documents))
     rows = from_frame(Registration, history.sort("seq").collect())
     paths = {row.source_object_id: row.path for row in rows}
     return [
@@ -209,13 +186,3 @@ def _decisions(run: Run, collection: str, documents: set[str], reason: str, *, b
         )
         for row in {(row.source_object_id, row.raw_digest): row for row in rows}.values()
     ]
-
-
-def _on_hold(run: Run, collection: str) -> Callable[[Registration], bool]:
-    """A hold that was placed in any collection counts, since a source may move between them."""
-    classes = run.settings.collections[collection].classes
-    holds = [d for part in run.store.decisions.partitions() for d in part.current(pl.col("kind") == "legal_hold")]
-    held = {d.subject: not d.lifted for d in sorted(holds, key=lambda d: d.decided_at)}
-    return lambda row: (
-        held.get(row.document_id) or (row.business_class in classes and classes[row.business_class].legal_hold)
-    )

@@ -9,6 +9,7 @@ import polars as pl
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.records import Embedding
 from knowledge_pipeline.operations.erasure import no_writer
+from knowledge_pipeline.operations.tenants import scan_tenant
 from knowledge_pipeline.search.history import history_folder
 from knowledge_pipeline.store.content import Content
 from knowledge_pipeline.store.table import among
@@ -27,8 +28,7 @@ def reembed(run: Run, collection: str) -> Reembedded:
     """Covers all versions of the tenant's documents, since a rollback or a search of the past uses them too."""
     contracts, store = run.prepared_contracts(collection), run.store
     content, stored = Content(store, contracts), store.embeddings[contracts.tenant, contracts.model.contract]
-    parts = [part.scan() for part in store.chunks.partitions() if part.values["tenant"] == contracts.tenant]
-    chunks = pl.concat([pl.LazyFrame(schema=store.chunks.schema), *parts]).filter(chunker=contracts.chunker)
+    chunks = scan_tenant(store.chunks, contracts.tenant).filter(chunker=contracts.chunker)
     digests, replaced = chunks.select("input_digest").unique().collect().to_series(), 0
     with run.progress(f"Embedding {collection} again", len(digests)) as advance:
         for start in range(0, len(digests), _GROUP):

@@ -55,11 +55,7 @@ def _target(run: Run, collection: str, active: Generation, name: str | None) -> 
     if name is None:
         raise UsageError(f"{collection} serves its first content release, so there is nothing to go back to.")
     named = generations.get(name)
-    released = (
-        run.store.generations[collection]
-        .scan()
-        .filter(among("generation", set(run.generations(collection).published())))
-    )
+    released = run.store.generations[collection].scan().filter(among("generation", set(generations.published())))
     if named.judged_as not in released.select("judged_as").collect().to_series():
         raise UsageError(f"{named.generation} was never released, so it cannot be rolled back to.")
     if named.judged_as == active.judged_as:

@@ -18,7 +18,7 @@ def stray_aliases(run: Run) -> list[Alias]:
 
 def stray_warnings(run: Run) -> list[str]:
     return [
-        f"The alias {alias.name} at {alias.index} is no longer in the settings, so no revoke, delete or purge reaches "
+        f"The alias {alias.place} is no longer in the settings, so no revoke, delete or purge reaches "
         "it. Put the settings back or, once its readers have moved, run `kp retire`."
         for alias in stray_aliases(run)
     ]

@@ -63,7 +63,7 @@ def verify(run: Run, collections: list[str]) -> Verification:
             check("index", collection, "chunk", "`kp sync --full` rebuilds it from the tables.", of.index),
         ]
     if strays := stray_aliases(run):
-        left = [Offender(f"{alias.name} at {alias.index}", "is no longer in the settings") for alias in strays]
+        left = [Offender(alias.place, "is no longer in the settings") for alias in strays]
         checks.append(Check("aliases", None, len(left), "stray", left, "Put the settings back, or run `kp retire`."))
     return Verification(not any(found.problems for found in checks), checks)
 

@@ -1,13 +1,13 @@
 """A folder on disk."""
 
 import os
-import unicodedata
 from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
 
 from knowledge_pipeline.model.errors import SourceError
 from knowledge_pipeline.sources.base import Listing, SourceObject
+from knowledge_pipeline.sources.spelling import add_listed, readable_name
 
 _READ_ATTEMPTS = 4
 
@@ -89,14 +89,3 @@ class FolderSource:
             return os.path.lexists(target) and not target.is_dir() and target.name in os.listdir(target.parent)  # noqa: PTH208
         except OSError as error:
             raise SourceError(f"{target} cannot be checked: {error.strerror}") from None
-
-
-def add_listed(objects: dict[str, SourceObject], item: SourceObject) -> None:
-    if item.path in objects:
-        reason = "another file has the same name in another Unicode form"
-        item = SourceObject(path=f"{item.path} (second spelling)", key=item.key, revision="", excluded=reason)
-    objects[item.path] = item
-
-
-def readable_name(name: str) -> str:
-    return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))

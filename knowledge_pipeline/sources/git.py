@@ -16,7 +16,7 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import SourceError, UsageError
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.sources.base import Listing, SourceObject
-from knowledge_pipeline.sources.folder import add_listed, readable_name
+from knowledge_pipeline.sources.spelling import add_listed, readable_name
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|[^/@]+@[^/]+:")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@|\?[^\s']+")

@@ -6,6 +6,7 @@ from typing import Any
 
 from knowledge_pipeline.model.errors import SourceError, UsageError
 from knowledge_pipeline.sources.base import Listing, SourceObject
+from knowledge_pipeline.sources.spelling import add_listed
 from knowledge_pipeline.store.s3 import Location, S3Access, reporting
 
 _MARKERS = ("/", "_$folder$")  # what consoles and Hadoop leave for a folder
@@ -28,10 +29,8 @@ class S3Source:
             found = [self._describe(entry) for entry in self._entries() if not entry["Key"].endswith(_MARKERS)]
         # Of two spellings the composed one keeps the path, whichever came first.
         for item in sorted(found, key=lambda item: item.key != self._prefix + item.path):
-            if item.path in objects and not item.excluded:
-                reason = "another file has the same name in another Unicode form"
-                item = SourceObject(path=f"{item.path} (second spelling)", key=item.key, revision="", excluded=reason)
-            objects.setdefault(item.path, item)
+            if not (item.excluded and item.path in objects):  # a hidden folder is listed once
+                add_listed(objects, item)
         return Listing(list(objects.values()))
 
     def _entries(self) -> Iterator[dict[str, Any]]:

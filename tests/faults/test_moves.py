@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from knowledge_pipeline.model.errors import ReleaseRefused, UsageError
-from knowledge_pipeline.operations.purge import legal_hold, purgeable
+from knowledge_pipeline.operations.legal_holds import legal_hold
+from knowledge_pipeline.operations.purge import purgeable
 from knowledge_pipeline.operations.revoke import revoke
 from tests.faults.corpus import holders, problems, served, whole_index
 from tests.faults.processes import Kp, killed, kp

@@ -8,6 +8,7 @@ from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import ReleaseRefused
 from knowledge_pipeline.operations import purge as purges
 from knowledge_pipeline.operations.alerts import conditions
+from knowledge_pipeline.operations.legal_holds import legal_hold
 from knowledge_pipeline.operations.maintenance import maintain
 from knowledge_pipeline.operations.rollback import rollback
 from knowledge_pipeline.search.history import History
@@ -95,7 +96,7 @@ def test_retention_purges_old_tombstones_but_not_under_legal_hold(synced):
     synced.write("secret.md", SECRET)
     synced.sync()
     document_id = synced.document_id("secret.md")
-    purges.legal_hold(synced.run(), "main", "secret.md")
+    legal_hold(synced.run(), "main", "secret.md")
     with pytest.raises(ReleaseRefused, match="legal hold"):
         purge(synced, "secret.md")
     synced.remove("secret.md")
@@ -103,7 +104,7 @@ def test_retention_purges_old_tombstones_but_not_under_legal_hold(synced):
     maintain(synced.run(now=utc_now() + timedelta(days=31)), nightly=True)
     assert holders(synced)
 
-    purges.legal_hold(synced.run(), "main", "secret.md", lift=True)
+    legal_hold(synced.run(), "main", "secret.md", lift=True)
     maintain(synced.run(now=utc_now() + timedelta(days=29)), nightly=True)
     assert holders(synced)
     maintain(synced.run(now=utc_now() + timedelta(days=31)), nightly=True)

@@ -2,7 +2,7 @@ import pytest
 
 from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.operations.duplicates import groups, relations_of
-from knowledge_pipeline.operations.purge import legal_hold
+from knowledge_pipeline.operations.legal_holds import legal_hold
 from knowledge_pipeline.operations.relate import relate
 from knowledge_pipeline.operations.revoke import revoke
 from tests.project import HR_RULE

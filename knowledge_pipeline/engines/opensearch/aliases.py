@@ -12,6 +12,10 @@ from knowledge_pipeline.store.objects import Objects
 _FOLDER = "aliases"
 
 
+def alias_name(prefix: str, collection: str) -> str:
+    return f"{prefix}-{collection}".lower()
+
+
 class Alias(Struct, frozen=True):
     index: str
     prefix: str
@@ -20,7 +24,11 @@ class Alias(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        return f"{self.prefix}-{self.collection}".lower()
+        return alias_name(self.prefix, self.collection)
+
+    @property
+    def place(self) -> str:
+        return f"{self.name} at {self.index}"
 
     @property
     def key(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.engines.opensearch import analysis, layout
-from knowledge_pipeline.engines.opensearch.aliases import Alias, note
+from knowledge_pipeline.engines.opensearch.aliases import Alias, alias_name, note
 from knowledge_pipeline.engines.opensearch.client import Client, Refused
 from knowledge_pipeline.engines.opensearch.index import MISSING, OpenSearchIndex, description
 from knowledge_pipeline.model.errors import PipelineError, UsageError
@@ -24,7 +24,7 @@ class OpenSearchEngine:
         self._store, self._options, self._collection = store, store.settings.opensearch, collection
         self._client = Client(store.settings)
         self._clones = self._options.clone
-        self.alias = f"{self._options.prefix}-{collection}".lower()
+        self.alias = alias_name(self._options.prefix, collection)
         self.contract = (
             f"opensearch-{layout.REVISION}/analysis-{analysis.REVISION}"
             f"/shards-{self._options.shards}/replicas-{self._options.replicas}"

@@ -1,0 +1,29 @@
+"""All that the store holds of a tenant, whichever sources the settings name today."""
+
+from typing import Any
+
+import polars as pl
+from msgspec.structs import replace
+
+from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.store.table import Partition, Table
+from knowledge_pipeline.workers.run import Run
+
+
+def parts_of(table: Table[Any], tenant: str) -> list[Partition[Any]]:
+    return [part for part in table.partitions() if part.values["tenant"] == tenant]
+
+
+def scan_tenant(table: Table[Any], tenant: str) -> pl.LazyFrame:
+    return pl.concat([pl.LazyFrame(schema=table.schema), *(part.scan() for part in parts_of(table, tenant))])
+
+
+def whole_registry(run: Run, collection: str) -> Registry:
+    """With the tenant's sources that have left the settings, whose documents the store still holds."""
+    cursor, tenant = Registry.newest(run.store, collection, run.now).cursor, run.settings.collections[collection].tenant
+    removed = {
+        part.values["source"]: part.head()
+        for part in parts_of(run.store.versions, tenant)
+        if part.values["source"] not in run.settings.sources
+    }
+    return Registry(run.store, collection, replace(cursor, sources=cursor.sources | removed))
