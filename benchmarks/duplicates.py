@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from knowledge_pipeline.settings import load_settings
-from knowledge_pipeline.stages.capture import capture
+from knowledge_pipeline.stages.capture.stage import capture
 from knowledge_pipeline.stages.identify.stage import IDENTIFY
 from knowledge_pipeline.stages.parse.stage import PARSE
 from knowledge_pipeline.stages.relate.stage import RELATE

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import polars as pl
 
 from knowledge_pipeline.operations.plan import INGEST
-from knowledge_pipeline.stages.capture import capture
+from knowledge_pipeline.stages.capture.stage import capture
 from knowledge_pipeline.store.registry import AT_SOURCE, Registry
 from tests.project import Project
 

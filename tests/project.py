@@ -16,7 +16,7 @@ from knowledge_pipeline.operations import decisions
 from knowledge_pipeline.operations.plan import INGEST, RELEASE
 from knowledge_pipeline.operations.status import collection_status
 from knowledge_pipeline.settings import load_settings
-from knowledge_pipeline.stages.capture import capture
+from knowledge_pipeline.stages.capture.stage import capture
 from knowledge_pipeline.stages.index.stage import candidate
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.workers.run import Run

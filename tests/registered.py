@@ -7,7 +7,8 @@ from itertools import count
 from unittest.mock import patch
 
 from knowledge_pipeline.model.errors import ParseError
-from knowledge_pipeline.stages.capture import capture, scan
+from knowledge_pipeline.stages.capture.scan import scan
+from knowledge_pipeline.stages.capture.stage import capture
 from knowledge_pipeline.stages.identify.stage import IDENTIFY
 from knowledge_pipeline.stages.parse.stage import PARSE
 from knowledge_pipeline.store.registry import Registry

@@ -16,7 +16,8 @@ from knowledge_pipeline.defs.warm_up import warm_up_model
 from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.operations.plan import can_publish
 from knowledge_pipeline.operations.publish import publish, upkeep
-from knowledge_pipeline.stages.capture import NAME, capture
+from knowledge_pipeline.stages.capture.scan import NAME
+from knowledge_pipeline.stages.capture.stage import capture
 from knowledge_pipeline.stages.chunk.stage import CHUNK
 from knowledge_pipeline.stages.embed import EMBED
 from knowledge_pipeline.stages.identify.stage import IDENTIFY

@@ -17,7 +17,7 @@ from knowledge_pipeline.operations.generations import Listed, describe
 from knowledge_pipeline.operations.lifecycle import Lifecycle, StateName, file_state
 from knowledge_pipeline.operations.lookup import find_chunks, find_documents, spellings
 from knowledge_pipeline.operations.subjects import find_objects
-from knowledge_pipeline.stages.capture import scan
+from knowledge_pipeline.stages.capture.scan import scan
 from knowledge_pipeline.store.frames import from_frame
 from knowledge_pipeline.store.generations import generation_name
 from knowledge_pipeline.store.registry import Registry

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from knowledge_pipeline.gates.judge import unjudged
 from knowledge_pipeline.operations.names import require_sound_names
 from knowledge_pipeline.operations.publish import obstacles, upkeep_due
-from knowledge_pipeline.stages.capture import Scan, scan
+from knowledge_pipeline.stages.capture.scan import Scan, scan
 from knowledge_pipeline.stages.chunk.stage import CHUNK
 from knowledge_pipeline.stages.embed import EMBED
 from knowledge_pipeline.stages.identify.stage import IDENTIFY

@@ -10,7 +10,7 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import SourceError
 from knowledge_pipeline.operations.names import departed
 from knowledge_pipeline.operations.plan import Plan
-from knowledge_pipeline.stages.capture import Scan
+from knowledge_pipeline.stages.capture.scan import Scan
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 

@@ -12,7 +12,7 @@ from knowledge_pipeline.operations.diff import diff_generations, diff_versions
 from knowledge_pipeline.operations.explain import explain
 from knowledge_pipeline.operations.replay import replay
 from knowledge_pipeline.operations.verify import verify
-from knowledge_pipeline.stages.capture import capture
+from knowledge_pipeline.stages.capture.stage import capture
 from knowledge_pipeline.stages.index.stage import INDEX
 from knowledge_pipeline.store.catalog import blob_key
 from tests.project import HR_RULE, SALARY, TRAVEL, build_and_judge, ingest

@@ -9,7 +9,7 @@ import pytest
 from knowledge_pipeline.model.errors import SourceError, UsageError
 from knowledge_pipeline.operations.plan import INGEST
 from knowledge_pipeline.sources.s3 import S3Source
-from knowledge_pipeline.stages.capture import capture
+from knowledge_pipeline.stages.capture.stage import capture
 from knowledge_pipeline.store.s3 import S3Access
 from tests.project import ALARMS, TRAVEL, changes, ingest
 from tests.proxy import Answer, proxy_to

@@ -11,7 +11,7 @@ import pytest
 from knowledge_pipeline.operations.duplicates import groups, relations_of
 from knowledge_pipeline.operations.purge import purge, purgeable
 from knowledge_pipeline.operations.relate import relate as decide
-from knowledge_pipeline.stages.capture import capture
+from knowledge_pipeline.stages.capture.stage import capture
 from knowledge_pipeline.stages.identify.stage import IDENTIFY
 from knowledge_pipeline.stages.parse.stage import PARSE
 from knowledge_pipeline.stages.relate.stage import RELATE
