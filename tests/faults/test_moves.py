@@ -32,6 +32,19 @@ def test_a_copied_project_opens_whole_and_leaves_the_original_alone(local, corpu
     assert (whole_index(local), problems(local)) == (original, {})
 
 
+def test_a_store_that_is_copied_from_a_disk_to_s3_opens_whole(local, corpus, s3, bucket):
+    kp(local, "sync")
+    original, store = whole_index(local), local.root / ".knowledge"
+    for file in (store / "store.json", *store.glob("blobs/**/*"), *store.glob("tables/**/*")):
+        if file.is_file():
+            s3.put_object(Bucket=bucket, Key=f"store/{file.relative_to(store)}", Body=file.read_bytes())
+    shutil.rmtree(store)
+    local.top["store"] = f"s3://{bucket}/store"
+    local.configure()
+    assert "0 documents parsed, 0 chunks embedded" in kp(local, "sync")
+    assert (whole_index(local), problems(local)) == (original, {})
+
+
 def test_a_restored_backup_serves_nothing_from_a_newer_index_and_rebuilds_its_own(local, corpus, tmp_path):
     kp(local, "sync")
     store = local.root / ".knowledge"

@@ -11,6 +11,7 @@ from knowledge_pipeline.gates.judge import judge
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import ReleaseRefused, UsageError
 from knowledge_pipeline.model.rows import Batch
+from knowledge_pipeline.model.words import count
 from knowledge_pipeline.operations.publish import publish
 from knowledge_pipeline.stages.index.stage import INDEX, candidate
 from tests.project import ALARMS, HR_RULE, SALARY, TRAVEL, ingest
@@ -43,6 +44,13 @@ def test_completeness_blocks_a_dropped_row(synced, monkeypatch):
     with pytest.raises(UsageError, match="cannot be approved"):
         synced.approve()
     assert synced.sync(full=True).collections["main"].published
+
+
+def test_summaries_count_in_plain_words(project):
+    project.write("travel.md", TRAVEL)
+    said = {verdict.gate: verdict.summary for verdict in project.sync().status["main"].verdicts}
+    assert said["completeness"] == "1 document in 1 chunk" and said["structure"].startswith("1 chunk meets ")
+    assert count(1200, "gold query", "gold queries") == "1,200 gold queries"
 
 
 def test_completeness_blocks_a_wave_of_quarantines_until_approved(synced):
