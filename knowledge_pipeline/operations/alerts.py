@@ -37,7 +37,7 @@ def conditions(run: Run, collection: str, status: CollectionStatus) -> dict[str,
         found["blocked"] = "Releases are blocked: " + "; ".join(finding.reason for finding in status.blocked)
     if status.held:
         kinds = ", ".join(sorted({finding.kind for finding in status.held}))
-        found["held"] = f"Changes are held for a person: {len(status.held)} ({kinds})"
+        found["held"] = f"Changes are held for a person: {len(status.held):,} ({kinds})"
     patience = timedelta(minutes=run.settings.alerts.scan_stopped_after_minutes)
     for name, source in status.sources.items():
         if source.problem:
@@ -67,7 +67,7 @@ def _missed_target(run: Run, collection: str, status: CollectionStatus) -> str |
     minutes = run.settings.collections[collection].gates.freshness_minutes
     due = run.now - timedelta(minutes=minutes)
     if overdue := (backlog(run, collection, status) < due).sum():
-        return f"Changes have waited more than {minutes:g} minutes for a release: {overdue}"
+        return f"Changes have waited more than {minutes:g} minutes for a release: {overdue:,}"
     # A late release is over once it is out, so it counts for as long as the target itself.
     verdicts = (
         v for v in status.verdicts if v.metrics.get("total_lag_p95_seconds", 0) > minutes * 60 and v.checked_at > due

@@ -121,7 +121,7 @@ def _two_generations(run: Run, collection: str, names: list[str]) -> tuple[Gener
         raise UsageError(f"{collection} has no release yet. Run `kp sync`.")
     if other := named[0] if named else candidate(run, collection):
         return (other, active) if named and other.seq < active.seq else (active, other)
-    if not (earlier := [name for name in run.generations(collection).published() if name < active.generation]):
+    if not (earlier := [name for name in generations.published() if name < active.generation]):
         raise UsageError(f"{active.generation} is the first release of {collection}: there is none to compare it with.")
     return generations.get(earlier[-1]), active
 
