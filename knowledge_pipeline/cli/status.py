@@ -2,6 +2,7 @@
 
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -41,7 +42,7 @@ def status(
         show_gates(state)
         for source, found in state.sources.items():
             change = (
-                f"last change seen {found.last_change.astimezone():%Y-%m-%d %H:%M %Z}"
+                f"last change seen {found.last_change.astimezone(ZoneInfo(run.settings.timezone)):%Y-%m-%d %H:%M %Z}"
                 if found.last_change
                 else "never scanned"
             )

@@ -1,10 +1,12 @@
 """`kp plan` and `kp sync`."""
 
 import os
-import time
+import signal
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -82,7 +84,8 @@ def sync(
     json: Json = False,
 ) -> None:
     """Bring the index up to date: read, build, judge and release."""
-    os.nice(10)  # searches on the same machine go first; threads and workers inherit it
+    with suppress(OSError):  # a sandbox may forbid it
+        os.nice(10)  # searches on the same machine go first; threads and workers inherit it
     run = open_run(config, full=full)
     collections = chosen(run, collection)
     if watch:
@@ -99,6 +102,8 @@ def _watch(run: "Run", collection: str | None, release: bool, json: bool) -> Non
     """Reports each sync that has something new to say."""
     from knowledge_pipeline.defs.watch import watch
 
+    # A script's background job starts with SIGINT ignored, and Dagster would make it ignore SIGTERM as well.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     typer.echo("Watching for changes. Ctrl-C stops.", err=True)
     told: object = None
     with closing(watch(run, collection, release=release)) as outcomes:
@@ -112,7 +117,7 @@ def _watch(run: "Run", collection: str | None, release: bool, json: bool) -> Non
                 if json:
                     print_json(outcome, one_line=True)
                 else:
-                    say((time.strftime("%H:%M:%S"), "dim"))
+                    say((f"{datetime.now(ZoneInfo(run.settings.timezone)):%H:%M:%S}", "dim"))
                     _show(outcome)
                 _show_errors(outcome.errors)
 

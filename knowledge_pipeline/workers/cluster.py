@@ -26,6 +26,7 @@ _RETRIES = 3  # of a task whose node or Ray worker is lost
 _TASKS_A_PLACE = 3  # those that wait keep the nodes busy, and tell an autoscaler that there is more to do
 _CONNECT_SECONDS = 10
 _stores: dict[str, Store] = {}
+_connected: list[str] = []  # the address, if the connection is ours
 
 
 def map_on_cluster(
@@ -93,12 +94,16 @@ def _connect(address: str) -> Any:
         raise UsageError(
             "The settings have [ray], and Ray is not installed. Install knowledge-pipeline with its extra `ray`."
         ) from None
+    if _connected and _connected != [address]:  # a watcher's settings have changed
+        _connected.clear()
+        ray.shutdown()
     if ray.is_initialized():
         return ray
     head, on_sigterm = urlsplit(f"//{address.removeprefix('ray://')}"), signal.getsignal(signal.SIGTERM)
     try:
         socket.create_connection((head.hostname, head.port or 0), _CONNECT_SECONDS).close()  # Ray would try for minutes
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        _connected[:] = [address]
     except (OSError, RuntimeError, ray.exceptions.RayError) as error:
         raise PipelineError(
             f"The Ray cluster at {address} cannot be used: {_last_line(error)}. Start it, or check `address` in [ray]: "

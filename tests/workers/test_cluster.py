@@ -98,6 +98,9 @@ def test_two_nodes_give_the_local_result_although_one_is_killed_midway(two_nodes
     spread.write("new.txt", "A new note.")
     with pytest.raises(PipelineError, match="same libraries and OCR data"):
         ingest(spread.run())
+    spread.configure(more=f'[ray]\naddress = "127.0.0.1:{free_ports(1)[0]}"')
+    with pytest.raises(PipelineError, match="cannot be used"):  # and not the cluster of the earlier settings
+        ingest(spread.run())
 
 
 def test_a_cluster_that_is_not_there_or_a_missing_extra_is_named_and_no_file_is_blamed(project, monkeypatch):
