@@ -11,7 +11,9 @@ from knowledge_pipeline.cli.terminal import count, print_json, say, say_some
 from knowledge_pipeline.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from knowledge_pipeline.operations.diff import DocumentChange, GenerationDiff, Setting, VersionDiff
+    from knowledge_pipeline.operations.diff.generations import DocumentChange, GenerationDiff
+    from knowledge_pipeline.operations.diff.settings import Setting
+    from knowledge_pipeline.operations.diff.versions import VersionDiff
 
 
 def diff(
@@ -28,7 +30,8 @@ def diff(
 ) -> None:
     """Compare two generations, or two versions of a document."""
     run, names = open_run(config), subjects or []
-    from knowledge_pipeline.operations.diff import diff_generations, diff_versions
+    from knowledge_pipeline.operations.diff.generations import diff_generations
+    from knowledge_pipeline.operations.diff.versions import diff_versions
 
     name = run.settings.collection(collection)
     if len(names) <= 2 and all(re.fullmatch(r"[gG]?\d+", given) for given in names):

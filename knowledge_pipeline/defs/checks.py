@@ -11,7 +11,7 @@ from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.gates.inspection import Inspection
 from knowledge_pipeline.gates.judge import CHECKS, judge, unjudged
 from knowledge_pipeline.model.releases import Verdict
-from knowledge_pipeline.operations.publish import retire
+from knowledge_pipeline.operations.publish import drop_old_generations
 from knowledge_pipeline.stages.index.stage import candidate
 
 _DESCRIPTIONS = {
@@ -49,7 +49,7 @@ def gate_checks(pipeline: Pipeline, generations: dg.AssetsDefinition) -> dg.Asse
                 judge(Inspection(run, collection, waiting), *due)
             if waiting and not pipeline.lent:  # while releases are blocked, nothing else drops overtaken candidates
                 with run.store.objects.lock(f"publish-{collection}"):
-                    retire(run, collection)
+                    drop_old_generations(run, collection)
             shown = waiting or run.active(collection)
             verdicts = run.generations(collection).verdicts(shown) if shown else {}
         yield from (_result(gate, verdicts.get(gate)) for gate in CHECKS if gate in selected)

@@ -11,7 +11,7 @@ from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.operations.alerts import heartbeat, notify
 from knowledge_pipeline.operations.maintenance import maintain
 from knowledge_pipeline.operations.plan import Plan, can_publish, make_plan, needs_build
-from knowledge_pipeline.operations.publish import publish, retire, upkeep
+from knowledge_pipeline.operations.publish import drop_old_generations, publish, upkeep
 from knowledge_pipeline.operations.summary import Summary, Tally
 from knowledge_pipeline.stages.parse import stage as parse
 from knowledge_pipeline.workers.run import Run
@@ -77,4 +77,4 @@ def _carry_out(run: Run, plan: Plan, release: bool, errors: list[str]) -> None:
                         publish(run, collection)
                 else:
                     with run.store.objects.lock(f"publish-{collection}"):
-                        retire(run, collection)
+                        drop_old_generations(run, collection)

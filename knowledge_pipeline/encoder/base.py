@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
+
+from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 from knowledge_pipeline.model.rows import Vectors
 
@@ -28,3 +31,14 @@ class Encoder(Protocol):
 
     def warm_up(self) -> None:
         """Loads what `encode_documents` needs. Safe to call from another thread."""
+
+
+def document_vectors(encoder: Encoder, texts: list[str]) -> Vectors:
+    """Whatever goes wrong in the model is a `PipelineError`."""
+    try:
+        vectors = encoder.encode_documents(texts)
+        if not np.isfinite(vectors).all():
+            raise ValueError("it returned a vector that is not a number")
+    except (RuntimeError, ValueError, OSError, MemoryError) as error:
+        raise PipelineError(f"The encoder failed: {error}. The last release still serves; run again.") from error
+    return vectors

@@ -1,6 +1,6 @@
 """Housekeeping: unfinished purges, retention, old generations and small table files."""
 
-from knowledge_pipeline.operations.publish import retire
+from knowledge_pipeline.operations.publish import drop_old_generations
 from knowledge_pipeline.operations.purge import apply_retention, finish_purges
 from knowledge_pipeline.workers.run import Run
 
@@ -13,7 +13,7 @@ def maintain(run: Run, *, nightly: bool) -> None:
         if nightly:
             apply_retention(run, collection)
             with run.store.objects.lock(f"publish-{collection}"):
-                retire(run, collection)
+                drop_old_generations(run, collection)
         finish_purges(run, collection)
     with run.store.objects.lock("compact"):
         for table in run.store.tables:

@@ -119,7 +119,7 @@ def release(run: Run, collection: str, generation: Generation, *, afresh: bool =
             record("lost")
             raise PipelineError(f"Another release of {collection} came first, so {name} is not published. Run again.")
         record("published")
-        retire(run, collection)
+        drop_old_generations(run, collection)
     return generation
 
 
@@ -182,7 +182,7 @@ def _is_recorded(run: Run, collection: str, generation: Generation) -> bool:
     return last is not None and last.generation >= generation.generation
 
 
-def retire(run: Run, collection: str) -> None:
+def drop_old_generations(run: Run, collection: str) -> None:
     """Drops old generations from the engine; the tables can rebuild them. The caller holds the publish lock."""
     engine, store = run.engine(collection), run.store
     held = engine.generations()  # listed first: whatever is in it has been declared

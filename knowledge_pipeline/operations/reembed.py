@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.encoder.base import document_vectors
 from knowledge_pipeline.model.records import Embedding
 from knowledge_pipeline.operations.erasure import no_writer
 from knowledge_pipeline.operations.tenants import scan_tenant
@@ -49,9 +49,7 @@ def reembed(run: Run, collection: str) -> Reembedded:
 
 def _differing(run: Run, inputs: pl.DataFrame, known: dict[str, bytes]) -> list[Embedding]:
     digests, texts = (column.to_list() for column in inputs.get_columns())
-    fresh = run.encoder().encode_documents(texts).astype("<f4")
-    if not np.isfinite(fresh).all():
-        raise PipelineError("The encoder returned a vector that is not a number. Check [encoder], and run again.")
+    fresh = document_vectors(run.encoder(), texts).astype("<f4")
     return [
         Embedding(input_digest=digest, vector=vector.tobytes())
         for digest, vector in zip(digests, fresh, strict=True)

@@ -13,7 +13,7 @@ from knowledge_pipeline.engines.readback import mismatches
 from knowledge_pipeline.model.force import restricted
 from knowledge_pipeline.model.releases import Entry, Generation, Offender
 from knowledge_pipeline.model.rows import Batch, IndexMeta
-from knowledge_pipeline.operations.diff import aspects
+from knowledge_pipeline.operations.diff.generations import aspects
 from knowledge_pipeline.operations.generations import incomplete, purged_documents
 from knowledge_pipeline.operations.rollback import as_allowed
 from knowledge_pipeline.store.content import Content

@@ -11,7 +11,7 @@ from knowledge_pipeline.model.access import held_by
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import NotFound
 from knowledge_pipeline.model.metadata import Fields
-from knowledge_pipeline.operations.diff import VersionDiff, diff_entries
+from knowledge_pipeline.operations.diff.versions import VersionDiff, diff_entries
 from knowledge_pipeline.search.citations import NO_CITATION, Passage
 from knowledge_pipeline.search.documents import Document, DocumentHistory
 from knowledge_pipeline.search.filters import BadSearch

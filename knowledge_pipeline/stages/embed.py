@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from knowledge_pipeline.encoder.base import Encoder
+from knowledge_pipeline.encoder.base import document_vectors
 from knowledge_pipeline.encoder.select import encoder_for
-from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.records import Embedding
 from knowledge_pipeline.model.releases import ModelCard
 from knowledge_pipeline.model.rows import Vectors
@@ -62,21 +61,11 @@ def _encode_all(run: Run, card: ModelCard, batches: Iterator[pl.DataFrame]) -> I
     if run.settings.ray and not card.endpoint:  # an endpoint is no faster for being called from a node
         tasks = ((batch, (card, run.settings, batch["input"].to_list())) for batch in batches)
         return map_on_cluster(run.settings.ray, _encode_on_node, tasks, "gpu")
-    return ((batch, _encode(run.encoder(), batch["input"].to_list())) for batch in batches)
+    return ((batch, document_vectors(run.encoder(), batch["input"].to_list())) for batch in batches)
 
 
 def _encode_on_node(card: ModelCard, settings: Settings, texts: list[str]) -> Vectors:
-    return _encode(encoder_for(card, settings), texts)
-
-
-def _encode(encoder: Encoder, texts: list[str]) -> Vectors:
-    try:
-        vectors = encoder.encode_documents(texts)
-        if not np.isfinite(vectors).all():
-            raise ValueError("it returned a vector that is not a number")
-    except (RuntimeError, ValueError, OSError, MemoryError) as error:
-        raise PipelineError(f"The encoder failed: {error}. The last release still serves; run again.") from error
-    return vectors
+    return document_vectors(encoder_for(card, settings), texts)
 
 
 EMBED = Stage("embed", _inputs, _work, needs_model=True)

@@ -95,13 +95,13 @@ def test_filters_hold_in_both_legs(engine, filter, wanted):
     assert documents(index.vector(batch(rows).vectors[0], filter, 9)) == wanted
 
 
-def test_f8_keywords_suit_english_and_korean_and_are_never_syntax(engine):
+def test_keywords_suit_english_and_korean_and_are_never_syntax(engine):
     index = built(engine, [row("a", "장비는 무겁다"), row("b", "점검ㆍ교체ㆍ세척"), row("c", "Replacing the valves")])
     queries = {"장비": {"a"}, "교체": {"b"}, "replace VALVE": {"c"}, 'text:"valve* AND (-[': {"c"}, "*": set()}
     assert {query: documents(index.keyword(query, Filter(), 9)) for query in queries} == queries
 
 
-def test_a4_a_rare_permission_still_fills_k_close_to_an_exact_search(engine):
+def test_a_rare_permission_still_fills_k_close_to_an_exact_search(engine):
     given = batch([row(f"d{n}", "text") for n in range(10_000)])
     query = given.vectors[0]
     farthest = np.argsort(given.vectors @ query)[:100]

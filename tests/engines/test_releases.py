@@ -90,7 +90,7 @@ def test_the_documented_query_applies_the_same_filter_as_the_pipeline(on_opensea
     assert set(asked) == {"q: valve"}
 
 
-def test_u7_deleted_indexes_are_rebuilt_from_stored_vectors(released, cluster, prefix, served):
+def test_deleted_indexes_are_rebuilt_from_stored_vectors(released, cluster, prefix, served):
     before = released.rows()
     cluster.indices.delete(index=f"{prefix}*")
     assert released.sync().work == {"parsed": 0, "embedded": 0}

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import NotFound, UsageError
 from knowledge_pipeline.model.rows import Batch
-from knowledge_pipeline.operations.diff import diff_generations, diff_versions
+from knowledge_pipeline.operations.diff.generations import diff_generations
+from knowledge_pipeline.operations.diff.versions import diff_versions
 from knowledge_pipeline.operations.explain import explain
 from knowledge_pipeline.operations.replay import replay
 from knowledge_pipeline.operations.verify import verify

@@ -10,7 +10,7 @@ from knowledge_pipeline.operations.revoke import lift, revoke
 from tests.project import MODES, SALARY, TRAVEL, changes
 
 
-def test_a8_a_revoke_binds_to_the_id_the_path_and_the_content(synced):
+def test_a_revoke_binds_to_the_id_the_path_and_the_content(synced):
     reader = synced.open()
     assert reader.search("receipts", mode="keyword").hits
     assert revoke(synced.run(), "main", "travel.md", None).generation == "g000002"

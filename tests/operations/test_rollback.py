@@ -55,7 +55,7 @@ def test_a_rollback_holds_until_approved_and_a_second_goes_further_back(synced):
     assert_every_generation_replays(synced)
 
 
-def test_a1_a_changed_rule_and_a_deletion_survive_a_rollback(synced):
+def test_a_changed_rule_and_a_deletion_survive_a_rollback(synced):
     synced.configure(more=HR_RULE)
     synced.write("hr/salary.md", SALARY)
     first = synced.sync().collections["main"].generation

@@ -24,7 +24,7 @@ def finds(project, *principals):
     return found
 
 
-def test_a2_a3_only_the_allowed_find_a_word_and_deny_beats_allow(with_hr):
+def test_only_the_allowed_find_a_word_and_deny_beats_allow(with_hr):
     assert finds(with_hr, "group:hr")
     assert not finds(with_hr)
     assert not finds(with_hr, "group:staff")
@@ -38,7 +38,7 @@ def test_a2_a3_only_the_allowed_find_a_word_and_deny_beats_allow(with_hr):
     assert str(forbidden.value) == str(unknown.value)
 
 
-def test_a5_a_document_that_loses_its_rule_keeps_its_access_until_approved(with_hr):
+def test_a_document_that_loses_its_rule_keeps_its_access_until_approved(with_hr):
     with_hr.move("hr", "people")
     assert changes(with_hr.sync()) == {"held": 1}
     assert with_hr.paths("zirconium", "group:hr") == {"people/salary.md"}
@@ -49,7 +49,7 @@ def test_a5_a_document_that_loses_its_rule_keeps_its_access_until_approved(with_
     assert finds(with_hr)
 
 
-def test_a5_a_file_moved_without_its_sidecar_keeps_its_access(synced):
+def test_a_file_moved_without_its_sidecar_keeps_its_access(synced):
     synced.write("salary.md", SALARY)
     synced.sidecar("salary.md", allow=["group:hr"])
     synced.sync()
@@ -59,7 +59,7 @@ def test_a5_a_file_moved_without_its_sidecar_keeps_its_access(synced):
     assert not finds(synced)
 
 
-def test_a6_a7_an_unusable_sidecar_hides_the_document_and_its_older_version(synced):
+def test_an_unusable_sidecar_hides_the_document_and_its_older_version(synced):
     sidecars = {
         '{"allow": ["gro': "not JSON",
         '{"alow": []}': "'alow'",
@@ -77,7 +77,7 @@ def test_a6_a7_an_unusable_sidecar_hides_the_document_and_its_older_version(sync
         assert cause in finding.reason
 
 
-def test_f9_a_rule_matches_a_decomposed_name_in_any_case(project):
+def test_a_rule_matches_a_decomposed_name_in_any_case(project):
     project.configure(source=HR_RULE.replace("hr/**", "인사/pay"))
     project.write(unicodedata.normalize("NFD", "인사/PAY/급여.MD"), SALARY)
     project.sync()

@@ -71,7 +71,7 @@ def test_every_kind_of_event_works_after_the_inbox_was_cleared(wiki):
     assert (wiki.readable(), wiki.readable("group:hr")) == (set(), {"a.md"})
 
 
-def test_d2_an_upsert_that_a_delete_has_overtaken_stays_deleted(wiki):
+def test_an_upsert_that_a_delete_has_overtaken_stays_deleted(wiki):
     wiki.send(event("delete", "a.md", 2))
     wiki.identify()
     wiki.send(page("a.md", 1), page("b.md", 1))
@@ -326,7 +326,7 @@ def notification(bucket, key, name="ObjectCreated:Put"):
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
-def test_d6_a_key_seen_by_listing_and_by_event_is_one_document(tmp_path, s3, bucket, form):
+def test_a_key_seen_by_listing_and_by_event_is_one_document(tmp_path, s3, bucket, form):
     project, path = Registered(tmp_path), "규정/휴가 안내+100%25.md"
     project.configure(uri=f"s3://{bucket}", source=f'inbox = "s3://{bucket}/inbox"\nlist_every_minutes = 60')
     store, key = project.run().store, unicodedata.normalize(form, path)

@@ -81,7 +81,7 @@ def test_a_missing_bucket_or_a_wrong_key_is_no_empty_source(s3, bucket):
             source.exists("a.md")
 
 
-def test_d3_a_listing_that_fails_or_is_empty_and_an_unreadable_folder_delete_nothing(project, bucket, put, proxy):
+def test_a_listing_that_fails_or_is_empty_and_an_unreadable_folder_delete_nothing(project, bucket, put, proxy):
     project.configure(uri=f"s3://{bucket}/docs")
     put({"docs/manuals/alarms.md": ALARMS, "docs/travel.md": TRAVEL})
     project.sync()
@@ -104,7 +104,7 @@ def test_d3_a_listing_that_fails_or_is_empty_and_an_unreadable_folder_delete_not
     assert still_served()
 
 
-def test_d4_one_source_of_two_is_run_and_a_narrowed_pattern_excludes(project, bucket, put, proxy):
+def test_one_source_of_two_is_run_and_a_narrowed_pattern_excludes(project, bucket, put, proxy):
     other = f'[sources.other]\ncollection = "main"\nuri = "s3://{bucket}/other"\nallow = ["everyone"]'
     project.configure(uri=f"s3://{bucket}/docs", more=other)
     put({"docs/alarms.md": ALARMS, "docs/menu.txt": "The canteen serves noodles.", "other/travel.md": TRAVEL})
@@ -125,7 +125,7 @@ def states(project):
     return Counter(row.state for row in project.run().store.registry("docs").current())
 
 
-def test_d5_every_page_is_read_and_a_scan_that_breaks_deletes_nothing(project, s3, bucket, put, proxy):
+def test_every_page_is_read_and_a_scan_that_breaks_deletes_nothing(project, s3, bucket, put, proxy):
     def identify():
         run = project.run()
         capture(run, "docs")

@@ -72,7 +72,7 @@ def test_a_split_table_repeats_its_header_and_cites_its_own_rows(encoder):
     assert [line.strip("| ") for line in lines[first - 1 : last]] == found[2].text.split("\n")[1:]
 
 
-def test_f7_a_long_cell_under_a_long_heading_fits_and_loses_nothing(encoder):
+def test_a_long_cell_under_a_long_heading_fits_and_loses_nothing(encoder):
     heading, cell = " ".join(["Procedure for the etcher"] * 40), [f"step{n}" for n in range(400)]
     _, found = passages(encoder, f"# {heading}\n\n| Code | Action |\n|-|-|\n| E204 | {' '.join(cell)} |")
     assert max(encoder.input_tokens([passage.prefix + passage.text for passage in found])) <= 64

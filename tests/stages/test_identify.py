@@ -127,7 +127,7 @@ def test_a_path_whose_deletion_is_held_is_not_inherited_either(project):
     ],
     ids=["edited", "rewritten", "ambiguous", "split", "over a file like it"],
 )
-def test_a5_what_may_stem_from_a_restricted_file_keeps_its_access_until_approved(project, after):
+def test_what_may_stem_from_a_restricted_file_keeps_its_access_until_approved(project, after):
     project.configure(more=HR_RULE)
     notes = {"notes.md": prose(1, 2)}
     become(project, {"hr/pay.md": BODY, **notes})

@@ -119,7 +119,7 @@ def test_only_the_scanned_page_gets_ocr():
     assert scanned.confidence > 0.8 and scanned.place.boxes[0] == ink(scan)
 
 
-def test_f6_glyph_codes_get_ocr_or_quarantine(monkeypatch, tmp_path):
+def test_glyph_codes_get_ocr_or_quarantine(monkeypatch, tmp_path):
     data = pdf(text(NOTICE, font="F2"))
     (found,) = elements(data, "pdf")
     assert found.text.split() == NOTICE.split() and found.confidence

@@ -16,7 +16,7 @@ def cells(data):
     return [(cell.row, cell.column, cell.text) for cell in table.cells]
 
 
-def test_f2_one_column_a_byte_order_mark_and_a_quoted_line_break():
+def test_one_column_a_byte_order_mark_and_a_quoted_line_break():
     assert cells("name\nKim, Minsu\nLee\n") == [(0, 0, "name"), (1, 0, "Kim, Minsu"), (2, 0, "Lee")]
     assert cells("\ufeffid,name\r\n1,김\r\n") == [(0, 0, "id"), (0, 1, "name"), (1, 0, "1"), (1, 1, "김")]
     broken = 'id,note\n1,"two\nlines, ""quoted"""\n2,x'
@@ -36,7 +36,7 @@ def test_a_title_is_not_the_header():
     ]
 
 
-def test_f3_a_styled_cell_far_below_adds_nothing():
+def test_a_styled_cell_far_below_adds_nothing():
     book = Workbook()
     for row in range(10):
         book.active.append([f"part {row}", row])

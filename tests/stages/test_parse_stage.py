@@ -30,7 +30,7 @@ def unreliable(monkeypatch):
     monkeypatch.setattr("knowledge_pipeline.stages.parse.stage.parse_task", unreliable_parser)
 
 
-def test_f1_a_hang_and_a_crash_quarantine_only_their_own_files(project, unreliable):
+def test_a_hang_and_a_crash_quarantine_only_their_own_files(project, unreliable):
     project.configure(more="[parsing]\ntimeout_seconds = 2")
     for name in ("hang", "exit", *(f"valve {number}" for number in range(10))):
         project.write(f"{name}.txt", name)
@@ -49,7 +49,7 @@ def test_running_out_of_memory_is_retried_and_a_bad_file_is_not(project, unrelia
     assert failures(project) == [("memory", 2, True), ("truncated", 1, False)]
 
 
-def test_f5_surrogates_and_nul_are_cleaned_before_hashing(project):
+def test_surrogates_and_nul_are_cleaned_before_hashing(project):
     def parsed(words):
         return finish(Parsed((Element("paragraph", words, Place()), table([Cell(words, 0, 0)], Place())), words))
 

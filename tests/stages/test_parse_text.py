@@ -50,7 +50,7 @@ def test_element_ids_survive_an_insertion_and_tell_repeats_apart():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp949"])
 @pytest.mark.parametrize("text", ["장비는 매주 점검합니다.\r\n\r\n필터를 교체합니다.", "점검\r\n\r\n끝"])
-def test_f4_korean_reads_the_same_in_each_encoding(encoding, text):
+def test_korean_reads_the_same_in_each_encoding(encoding, text):
     assert [e.text for e in parse_bytes(text.encode(encoding), "text").elements] == text.split("\r\n\r\n")
 
 

@@ -24,7 +24,7 @@ def paragraphs(count, words=40, seed=0):
     return [f"Step {n}: {' '.join(pick.choices(WORDS, k=words))}." for n in range(count)]
 
 
-def test_u1_cut_sections_and_an_emptied_file_leave_no_old_text(synced):
+def test_cut_sections_and_an_emptied_file_leave_no_old_text(synced):
     synced.write("notes.md", "# One\n\nantimony\n\n# Two\n\nbismuth\n\n# Three\n\ncadmium\n")
     synced.sync()
     synced.write("notes.md", "# Two\n\nbismuth\n")
@@ -39,7 +39,7 @@ def test_u1_cut_sections_and_an_emptied_file_leave_no_old_text(synced):
     assert (row.state, row.version.characters) == ("live", 0)
 
 
-def test_u2_new_processes_give_the_same_ids_and_do_no_work(project):
+def test_new_processes_give_the_same_ids_and_do_no_work(project):
     project.write("alarms.md", ALARMS)
     assert project.kp_json("sync")["work"] == {"parsed": 1, "embedded": 2}
     rows = project.rows()
@@ -54,7 +54,7 @@ def test_u2_new_processes_give_the_same_ids_and_do_no_work(project):
     assert project.rows() == rows
 
 
-def test_u3_the_old_version_answers_while_the_encoder_fails(synced, monkeypatch):
+def test_the_old_version_answers_while_the_encoder_fails(synced, monkeypatch):
     synced.write("travel.md", TRAVEL.replace("thirty", "sixty"))
     synced.write("new.md", "Molybdenum is stocked in bay four.")
 
@@ -72,7 +72,7 @@ def test_u3_the_old_version_answers_while_the_encoder_fails(synced, monkeypatch)
     assert not synced.search("thirty")
 
 
-def test_u4_a_document_larger_than_a_batch_is_done_once(project, monkeypatch):
+def test_a_document_larger_than_a_batch_is_done_once(project, monkeypatch):
     monkeypatch.setattr(LocalEncoder, "batch_size", lambda self: 4)
     monkeypatch.setattr("knowledge_pipeline.workers.stage._BATCH_BYTES", 1)
     project.write("long.md", "".join(f"# Part {n}\n\n{text}\n\n" for n, text in enumerate(paragraphs(11, 5))))
@@ -83,7 +83,7 @@ def test_u4_a_document_larger_than_a_batch_is_done_once(project, monkeypatch):
     assert len(rows) == 11
 
 
-def test_u5_touching_and_tagging_embed_nothing(synced):
+def test_touching_and_tagging_embed_nothing(synced):
     os.utime(synced.docs / "travel.md", (1e9, 1e9))
     touched = synced.sync()
     assert (touched.work, changes(touched), touched.collections["main"].published) == (NO_WORK, {}, False)
@@ -97,7 +97,7 @@ def test_u5_touching_and_tagging_embed_nothing(synced):
         assert synced.paths("receipts valve", mode=mode, tags=["safety"]) == {"manuals/alarms.md"}
 
 
-def test_u6_returning_to_a_chunk_size_reuses_parses_and_vectors(project):
+def test_returning_to_a_chunk_size_reuses_parses_and_vectors(project):
     project.write("long.txt", "\n\n".join(paragraphs(12)))
     project.sync()
     first = project.rows()
@@ -111,7 +111,7 @@ def test_u6_returning_to_a_chunk_size_reuses_parses_and_vectors(project):
 
 
 @pytest.mark.parametrize("lost", ["indexes", "indexes/main/g000001/keywords"])
-def test_u7_a_lost_index_is_rebuilt_without_the_source_or_the_model(synced, lost, monkeypatch):
+def test_a_lost_index_is_rebuilt_without_the_source_or_the_model(synced, lost, monkeypatch):
     rows = synced.rows()
     shutil.rmtree(synced.root / ".knowledge" / lost)
     with pytest.raises(PipelineError, match="kp sync"):
@@ -123,7 +123,7 @@ def test_u7_a_lost_index_is_rebuilt_without_the_source_or_the_model(synced, lost
     assert synced.rows() == rows
 
 
-def test_d1_upload_and_delete_in_turn_ends_with_no_trace(synced):
+def test_upload_and_delete_in_turn_ends_with_no_trace(synced):
     citations = []
     for text in ("Ytterbium is in bay one.", "Ytterbium is in bay two.", "Ytterbium is in bay one."):
         synced.write("stock.md", text)

@@ -1,0 +1,1 @@
+"""What `kp diff` shows."""
