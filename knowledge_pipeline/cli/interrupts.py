@@ -18,7 +18,7 @@ def end_soon_after_ctrl_c() -> None:
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
 
     def watch() -> None:
-        while os.read(reader, 1)[0] != signal.SIGINT:
+        while os.read(reader, 1)[0] not in (signal.SIGINT, signal.SIGTERM):  # Dagster can swallow either
             pass
         time.sleep(_GRACE_SECONDS)
         end_workers()

@@ -32,6 +32,7 @@ class _View(Struct, frozen=True):
     encoder: Callable[[], Encoder]
     overlay: Overlay
     versions: tuple[int, int]
+    reopened: int
 
 
 class KnowledgeBase:
@@ -112,14 +113,15 @@ class KnowledgeBase:
     def _current(self, generation: str) -> _View:
         with self._refreshing:
             view, versions = self._view, (self.store.versions.version(), self.store.decisions.version())
-            if view and view.index.meta.generation == generation:
+            # A store that was restored or built again uses the same names and numbers for other things.
+            reopened = self.store.versions.reopened + self.store.decisions.reopened
+            if view and (view.index.meta.generation, view.reopened) == (generation, reopened):
                 if view.versions == versions:
                     return view
                 index, encoder = view.index, view.encoder
             else:
                 index = self._engine.open(generation)
                 encoder = cache(lambda: encoder_for(index.meta.contracts.model, self.store.settings))
-            self._view = _View(
-                index, encoder, Overlay.load(self.store, self.collection, index.meta, utc_now()), versions
-            )
+            overlay = Overlay.load(self.store, self.collection, index.meta, utc_now())
+            self._view = _View(index, encoder, overlay, versions, reopened)
             return self._view

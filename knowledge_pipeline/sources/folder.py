@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from knowledge_pipeline.model.errors import SourceError
-from knowledge_pipeline.sources.base import Listing, SourceObject
+from knowledge_pipeline.sources.base import Listing, SourceObject, require_no_sidecar
 from knowledge_pipeline.sources.spelling import add_listed, readable_name
 
 _READ_ATTEMPTS = 4
@@ -77,6 +77,8 @@ class FolderSource:
                     before = os.fstat(file.fileno())
                     data = file.read()
                     if _revision(os.fstat(file.fileno())) == _revision(before):
+                        if item.revision and item.revision != _revision(before):
+                            require_no_sidecar(self, item)
                         return data
             except OSError as error:
                 raise SourceError(f"it cannot be read: {error.strerror}") from None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from knowledge_pipeline.model.errors import SourceError, UsageError
-from knowledge_pipeline.sources.base import Listing, SourceObject
+from knowledge_pipeline.sources.base import Listing, SourceObject, require_no_sidecar
 from knowledge_pipeline.sources.spelling import add_listed
 from knowledge_pipeline.store.s3 import Location, S3Access, reporting
 
@@ -68,7 +68,11 @@ class S3Source:
 
     def read(self, item: SourceObject) -> bytes:
         with reporting("it cannot be read", SourceError):
-            return bytes(self._s3.client.get_object(Bucket=self._bucket, Key=item.key)["Body"].read())
+            answer = self._s3.client.get_object(Bucket=self._bucket, Key=item.key)
+            data = bytes(answer["Body"].read())
+        if item.revision and not item.revision.startswith(answer["ETag"].strip('"')):
+            require_no_sidecar(self, item)
+        return data
 
     def exists(self, path: str) -> bool:
         spellings = {path, unicodedata.normalize("NFD", path)}

@@ -23,6 +23,7 @@ R = TypeVar("R", bound=Record)
 
 _COMMIT_ATTEMPTS = 100
 _COMPACT_AT_FILES = 24
+_TRUSTED_SECONDS = 1
 _SMALL_FILE_BYTES = 4 << 20
 _REMEMBERED_BYTES = 64 << 20  # of one partition, on disk; about five times that in memory
 # Statistics on other columns would copy users' text into the log, where no purge reaches it.
@@ -61,12 +62,13 @@ class Table(Generic[R]):
         self.log, self.content, self.bulky = log, content, bulky
         self.uri = objects.uri(f"tables/{name}")
         self.schema = pl.Schema({**dict.fromkeys(partition_by, pl.String()), **schema_of(record)})
+        self.reopened = 0  # versions from before this last rose may be those of another table
         self._objects = objects
         self._delta: DeltaTable | None = None
         self._options: dict[str, str] | None = None  # what `_delta` was opened with; credentials get renewed
         self._listing: tuple[int, dict[tuple[str, ...], list[File]]] | None = None
         self._partitions: dict[tuple[str, ...], Partition[R]] = {}
-        self._guard = threading.RLock()
+        self._guard, self._trusted_until = threading.RLock(), 0.0
 
     def __getitem__(self, values: str | tuple[str, ...]) -> "Partition[R]":
         values = (values,) if isinstance(values, str) else values
@@ -76,10 +78,11 @@ class Table(Generic[R]):
         """The newest version, or None before the first write."""
         with self._guarded():
             options = self._objects.storage_options
-            if self._delta and options == self._options and self._logged(self._delta.version()):
+            if self._delta and options == self._options and self._logged(self._delta.version()) and self._is_same():
                 if self._logged(self._delta.version() + 1):
                     self._delta.update_incremental()
                 return self._delta
+            self.reopened += self._delta is not None
             self._delta = self._listing = None
             for partition in list(self._partitions.values()):  # it may be another table, restored from a backup
                 partition.forget()
@@ -99,6 +102,14 @@ class Table(Generic[R]):
             except (DeltaError, OSError) as error:
                 cause = " ".join(re.sub(r"\x1b\[[0-9;]*m|↳", "", str(error)).split())
                 raise PipelineError(f"The table {self.uri} cannot be used: {cause}") from None
+
+    def _is_same(self) -> bool:
+        """A restored or rebuilt table may have reached the same version, but its newest file has another name."""
+        if not (self._listing and self._listing[1]) or time.monotonic() < self._trusted_until:
+            return True
+        newest = max((files[-1] for files in self._listing[1].values()), key=lambda file: file.last)
+        self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
+        return self._objects.exists(f"tables/{self.name}/{newest.path}")
 
     def _logged(self, version: int) -> bool:
         return self._objects.exists(f"tables/{self.name}/_delta_log/{version:020}.json")

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -36,7 +37,7 @@ def test_watch_follows_files_and_settings_and_stops_cleanly(synced):
             workers = psutil.Process(kp.pid).children(recursive=True)
             kp.send_signal(signal.SIGINT)
             assert kp.wait(60) == 130
-            assert "Traceback" not in kp.stderr.read()
+            assert not re.search("Traceback|Warning", kp.stderr.read())
             assert not [one for one in psutil.wait_procs(workers, 10)[1] if one.status() != psutil.STATUS_ZOMBIE]
         finally:
             kp.kill()

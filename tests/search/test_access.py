@@ -6,7 +6,9 @@ import unicodedata
 import pytest
 
 from knowledge_pipeline.model.errors import NotFound, PipelineError
-from tests.project import HR_RULE, MODES, SALARY, changes
+from knowledge_pipeline.operations.publish import publish
+from knowledge_pipeline.stages.capture.scan import scan
+from tests.project import HR_RULE, MODES, SALARY, build_and_judge, changes, ingest
 
 
 @pytest.fixture
@@ -122,3 +124,27 @@ def test_a_link_cannot_carry_a_file_past_its_rule(with_hr):
     (with_hr.docs / "shortcut.md").symlink_to("hr/salary.md")
     assert changes(with_hr.sync()) == {"excluded": 1}
     assert not finds(with_hr)
+
+
+def test_a_reader_that_stays_open_follows_a_store_that_was_built_again(synced, monkeypatch):
+    monkeypatch.setattr("knowledge_pipeline.store.table._TRUSTED_SECONDS", 0)
+    base = synced.open()
+    assert base.search("receipts", mode="keyword").hits
+    shutil.rmtree(synced.root / ".knowledge")
+    synced.remove("travel.md")
+    synced.sync()
+    assert not base.search("receipts", mode="keyword").hits
+
+
+def test_text_that_comes_with_a_sidecar_after_the_listing_is_not_served_without_it(synced):
+    synced.write("travel.md", "# Travel\n\nBeing rewritten.\n")
+    run = synced.run()
+    run.scans["docs"] = scan(run, "docs")
+    synced.sidecar("travel.md", allow=["group:hr"])
+    synced.write("travel.md", SALARY)
+    ingest(run)
+    build_and_judge(run)
+    publish(run, "main")
+    assert not synced.search("zirconium")
+    synced.sync()
+    assert synced.paths("zirconium", "group:hr") == {"travel.md"}

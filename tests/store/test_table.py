@@ -1,4 +1,5 @@
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
@@ -88,3 +89,12 @@ def test_a_reader_that_stays_open_follows_commits_compaction_and_erasure(tmp_pat
     assert found() == (["3"], 3)
     writer["a"].append(rows(1, 9))
     assert found() == (["1", "3", "9"], 5)
+
+
+def test_a_reader_notices_another_table_at_the_same_version(tmp_path, monkeypatch):
+    monkeypatch.setattr("knowledge_pipeline.store.table._TRUSTED_SECONDS", 0)
+    reader = table(tmp_path, log=True)["a"]
+    for value in (b"old", b"new"):
+        shutil.rmtree(tmp_path / "tables", ignore_errors=True)
+        table(tmp_path, log=True)["a"].append(rows(1, vector=value))
+        assert [row.vector for row in reader.current()] == [value]
