@@ -1,6 +1,6 @@
 """`kp sync` beside LlamaIndex's IngestionPipeline and CocoIndex: the same files and model, as whole processes.
 
-python -m benchmarks peers DATA_FOLDER [--whole] [--work FOLDER]
+python -m benchmarks peers DATA_FOLDER [--whole] [--quick] [--work FOLDER]
 
 The corpus is two folders of the first commit of the OpenSearch documentation, or with --whole all of it, and then
 the next 50 commits are replayed too. The peers are installed into an environment of their own. Downloads and our
@@ -85,6 +85,7 @@ class Side:
     def __init__(self, folder, command, repository):
         self.folder, self.docs, self._command, self._counted = folder, folder / "docs", command, 0
         self.docs.mkdir(parents=True)
+        (folder / "encoded.jsonl").touch()
         self._git = partial(run, "git", f"--git-dir={repository}", f"--work-tree={self.docs}", cwd=self.docs)
 
     def check_out(self, commit, *folders):
@@ -102,9 +103,9 @@ class Side:
         self.update()
         self.tokens()
 
-    def update(self):
+    def update(self, *options):
         started = time.perf_counter()
-        run(*self._command, cwd=self.folder, env=os.environ | QUIET)
+        run(*self._command, *options, cwd=self.folder, env=os.environ | QUIET)
         return time.perf_counter() - started
 
     def tokens(self):
@@ -130,7 +131,7 @@ def _tokenizer():
 
 def report(work, seconds, sides):
     ratio = min(value for name, value in seconds.items() if name != "ours") / seconds["ours"]
-    cells = [f"{seconds[name]:.2f}" if name in seconds else "stopped" for name in sides]
+    cells = [f"{seconds[name]:.2f}" if name in seconds else "not timed" for name in sides]
     tokens = " / ".join(f"{side.tokens():,}" if name in seconds else "-" for name, side in sides.items())
     print(f"| {work} | {' | '.join(cells)} | {ratio:.1f}x | {tokens} |", flush=True)
 
@@ -160,7 +161,7 @@ def replay(commits, sides):
     report(f"Replay of {len(commits)} commits", seconds, sides)
 
 
-def measure(data, work, scratch, whole):
+def measure(data, work, scratch, whole, quick):
     python, repository = install_peers(work / "peers"), scratch / "git"
     run("git", "clone", "--bare", data / "history/opensearch-docs.bundle", repository)
     first, *later = run("git", "rev-list", "--reverse", "--first-parent", "HEAD", cwd=repository).split()
@@ -177,7 +178,10 @@ def measure(data, work, scratch, whole):
     print(f"{len(list(sides['ours'].docs.rglob('*.md'))):,} files; seconds")
     print("An edit, a rename or no change is the median of three runs, with the tokens of all three.\n")
     print(f"| Work | {' | '.join(sides)} | Against the faster peer | Tokens embedded |\n{'|---' * 6}|")
-    report("First build", {name: side.update() for name, side in sides.items()}, sides)
+    if quick:
+        sides["CocoIndex"].update("--stand-in")
+    timed = {name: side for name, side in sides.items() if not (quick and name == "CocoIndex")}
+    report("First build", {name: side.update() for name, side in timed.items()}, sides)
     small_step("No change", sides)
     small_step("One paragraph added", sides, edit)
     small_step("Folder renamed", sides, rename)
@@ -191,10 +195,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--whole", action="store_true")
+    parser.add_argument("--quick", action="store_true", help="the slowest first build, CocoIndex's, is not timed")
     parser.add_argument("--work", type=Path, help="keeps the peers' environment between runs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        measure(options.data.resolve(), (options.work or Path(scratch)).resolve(), Path(scratch), options.whole)
+        work = (options.work or Path(scratch)).resolve()
+        measure(options.data.resolve(), work, Path(scratch), options.whole, options.quick)
 
 
 if __name__ == "__main__":
