@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from knowledge_pipeline.defs.openlineage import Lineage
-from knowledge_pipeline.defs.warm_up import warm_up_model
+from knowledge_pipeline.defs.warm_up import warm_up_model, warm_up_tables
 from knowledge_pipeline.encoder.select import known_card
 from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.model.errors import PipelineError, UsageError
@@ -52,7 +52,8 @@ def _carry_out(run: Run, plan: Plan, release: bool, errors: list[str]) -> None:
             upkeep(run, collection)
 
     expectations.warm_up()
-    if any(source.scan.changed for source in plan.sources.values()):
+    if changed := [name for name, source in plan.sources.items() if source.scan.changed]:
+        warm_up_tables(run, changed)
         parse.warm_up(run.settings)
     warm_up_model(run)
     from knowledge_pipeline.defs.in_process import Jobs

@@ -1,6 +1,7 @@
 """Runs gates and stores their verdicts."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.gates.acl_parity import acl_parity
@@ -33,16 +34,18 @@ def unjudged(run: Run, collection: str, generation: Generation) -> list[str]:
 
 
 def judge(seen: Inspection, *gates: str) -> list[Verdict]:
-    """Structure goes last, so that its slow import overlaps the others."""
-    verdicts = [_verdict(seen, gate) for gate in sorted(gates, key="structure".__eq__)]
+    """Retrieval mostly waits for the model and the engine, so it runs beside the others."""
+    in_turn = sorted((gate for gate in gates if gate != "retrieval"), key="structure".__eq__)  # it loads slowly
+    with seen.run.progress(f"Checking {seen.generation.generation}", None), ThreadPoolExecutor(1) as pool:
+        beside = [pool.submit(_verdict, seen, gate) for gate in gates if gate not in in_turn]
+        verdicts = [_verdict(seen, gate) for gate in in_turn] + [future.result() for future in beside]
     seen.run.store.verdicts[seen.collection].append(verdicts)
     return verdicts
 
 
 def _verdict(seen: Inspection, gate: str) -> Verdict:
     try:
-        with seen.run.progress(f"Checking {gate}", None):
-            judgement = CHECKS[gate](seen)
+        judgement = CHECKS[gate](seen)
     except IndexGone as error:
         judgement = Judgement(
             "failed",

@@ -18,10 +18,13 @@ BATCH_CHARACTERS = 8_000_000
 
 
 def by_size(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    """Groups of whole documents whose text fits comfortably in memory."""
+    """Groups of whole documents whose text fits comfortably in memory.
+
+    They go by path, as they were stored. In any other order, each group would read a little of every file.
+    """
     group: list[Entry] = []
     size = 0
-    for entry in entries:
+    for entry in sorted(entries, key=lambda entry: (entry.source, entry.path)):
         group.append(entry)
         size += entry.version.characters + 500
         if size >= BATCH_CHARACTERS:

@@ -16,7 +16,7 @@ from knowledge_pipeline.engines.embedded.segments import Numbers, Segment
 from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Row, Vectors
 
 SEAL = "seal.json"
-_READ_ROWS = 10_000
+_READ_ROWS, _MANY_ROWS = 10_000, 1000
 _WORTH_SKIPPING = 4000  # rows
 
 
@@ -63,6 +63,8 @@ class EmbeddedIndex:
             numbers = sorted(self.keywords.rows_of(document_ids))
             for start in range(0, len(numbers), _READ_ROWS):
                 yield self.batch(numbers[start : start + _READ_ROWS])
+                for segment in self.segments if len(numbers) > _MANY_ROWS else ():
+                    segment.page_out()
 
     def batch(self, numbers: Sequence[int]) -> Batch:
         positions = self._scan.positions(numbers)

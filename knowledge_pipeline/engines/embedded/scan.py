@@ -53,9 +53,9 @@ class Scan:
             return np.empty(0, np.bool_)
         mask = self._live.copy()
         for clause in filter.must:
-            mask &= self._matching(clause)
+            mask &= self._matching(clause, mask)
         for clause in filter.must_not:
-            mask &= ~self._matching(clause)
+            mask &= ~self._matching(clause, mask)
         return mask
 
     def nearest(self, query: Vectors, filter: Filter, k: int) -> tuple[Numbers, Vectors]:
@@ -79,23 +79,31 @@ class Scan:
 
     def _rough_scores(self, query: Vectors, mask: Mask) -> Vectors:
         coarse, scores = quantize(query[None])[0], np.zeros(len(mask), np.float32)
-        wanted = np.logical_or.reduceat(mask, self._bounds[:-1])
-        for segment, (start, end), any_passes in zip(self._segments, pairwise(self._bounds), wanted, strict=True):
-            if any_passes:
-                # Not with `out`: simsimd 6.5 then drops a reference to None, and in time Python 3.11 crashes.
-                scores[start:end] = np.asarray(simsimd.cdist(coarse, segment.coarse, metric="dot", out_dtype="float32"))
+        for segment, rows in self._holding(mask):
+            # Not with `out`: simsimd 6.5 then drops a reference to None, and in time Python 3.11 crashes.
+            scores[rows] = np.asarray(simsimd.cdist(coarse, segment.coarse, metric="dot", out_dtype="float32"))
         scores *= self._scales
         np.putmask(scores, ~mask, -np.inf)
         return scores
 
-    def _matching(self, clause: Terms | Period) -> Mask:
+    def _matching(self, clause: Terms | Period, within: Mask) -> Mask:
+        """It may be wrong outside `within`. Where that lies in a few segments, the others are not read."""
         if isinstance(clause, Terms):
+            if 2 * len(holders := self._holding(within)) < len(self._segments):
+                mask = np.zeros_like(within)
+                for segment, rows in holders:
+                    mask[rows] = segment.matching(clause)
+                return mask
             return self._bulky_terms(clause) if is_bulky(clause) else self._terms(clause)
         seconds = self._seconds(clause.field)  # a missing time is NaN, which is within no period
         start = clause.start.timestamp() if clause.start else -np.inf
         end = clause.end.timestamp() if clause.end else np.inf
-        within: Mask = (seconds >= start) & (seconds < end)
-        return within
+        return (seconds >= start) & (seconds < end)
+
+    def _holding(self, mask: Mask) -> list[tuple[Segment, slice]]:
+        """The segments in which any row passes, each with its positions."""
+        wanted = np.flatnonzero(np.logical_or.reduceat(mask, self._bounds[:-1])).tolist()
+        return [(self._segments[at], slice(*self._bounds[at : at + 2])) for at in wanted]
 
     def _locate(self, positions: Numbers) -> Iterator[tuple[Segment, int]]:
         holders = np.searchsorted(self._bounds, positions, "right") - 1

@@ -1,9 +1,11 @@
 """Rows and vectors in immutable, memory-mapped files that generations share through hard links."""
 
+import io
 import mmap
 import uuid
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -41,25 +43,41 @@ def quantize(vectors: Vectors) -> tuple[npt.NDArray[np.int8], Vectors]:
     return np.rint(vectors / scales[..., None]).astype(np.int8, order="C"), scales
 
 
-def _mapped(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
+def _mapped(path: str) -> mmap.mmap:
+    with io.FileIO(path) as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _array(file: mmap.mmap) -> npt.NDArray[Any]:
+    header = io.BytesIO(file[:4096])
+    np.lib.format.read_magic(header)
+    shape, by_column, dtype = np.lib.format.read_array_header_1_0(header)
+    return np.ndarray(shape, dtype, file, header.tell(), order="F" if by_column else "C")
 
 
 class Segment:
     """Maps all of its files at once, so that a reader outlives the retiring of its generation."""
 
     def __init__(self, folder: Path, name: str, dead: Numbers) -> None:
-        self.name = name
-        self.numbers, self._starts, self._ends = np.asarray(np.load(folder / f"{name}.numbers.npy", mmap_mode="r"))
-        self.vectors: Vectors = np.asarray(np.load(folder / f"{name}.vectors.npy", mmap_mode="r"))
-        self.coarse, self.scales = (
-            np.asarray(np.load(folder / f"{name}.{part}.npy", mmap_mode="r")) for part in ("coarse", "scales")
+        self.name, self._dead = name, dead
+        self.numbers, self._starts, self._ends = _array(_mapped(f"{folder}/{name}.numbers.npy"))
+        self._rows, self._packed_filters, self._vectors, self._coarse, self._scales = (
+            _mapped(f"{folder}/{name}.{part}")
+            for part in ("rows", "filters", "vectors.npy", "coarse.npy", "scales.npy")
         )
-        self._rows = _mapped(folder / f"{name}.rows")
-        self._packed_filters = _mapped(folder / f"{name}.filters")
-        self._dead = dead
         self._filters = filter_columns(folder / f"{name}.filters")
+
+    @cached_property
+    def vectors(self) -> Vectors:
+        return _array(self._vectors)
+
+    @cached_property
+    def coarse(self) -> npt.NDArray[np.int8]:
+        return _array(self._coarse)
+
+    @cached_property
+    def scales(self) -> Vectors:
+        return _array(self._scales)
 
     @cached_property
     def live(self) -> Mask:
@@ -67,6 +85,11 @@ class Segment:
 
     def row(self, position: int) -> Row:
         return _DECODER.decode(self._rows[self._starts[position] : self._ends[position]])
+
+    def page_out(self) -> None:
+        """Leaves the rows and vectors that were read to the system's cache, where they do not count as ours."""
+        for mapped in (self._rows, self._vectors):
+            mapped.madvise(mmap.MADV_DONTNEED)
 
     def matching(self, terms: Terms) -> Mask:
         return self._filters.matching(terms, self._packed_filters)

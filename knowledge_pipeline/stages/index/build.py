@@ -46,7 +46,7 @@ def build_generation(run: Run, collection: str, draft: Draft) -> Generation:
     else:
         merged = {**(generations.entries(parent) if parent else {}), **draft.updates}
         updates, replaced = {key: entry for key, entry in merged.items() if entry}, {}
-    entries = sorted((entry for entry in updates.values() if entry), key=lambda entry: (entry.source, entry.path))
+    entries = [entry for entry in updates.values() if entry]
     content = Content(run.store, draft.contracts)
     counts = content.chunk_counts(entries)
     added = {entry.document_id: counts.get(entry.version.representation_id, 0) for entry in entries}

@@ -69,9 +69,9 @@ class Documents:
     def listing(self) -> pl.DataFrame:
         """Every text that a document may have, with its language. It builds no records, so it is cheap."""
         rows = self._registry.objects(pl.col("state").is_in(_READABLE)).select("document_id", "version", "standby")
-        fields = pl.Struct({"text_digest": pl.String, "language": pl.String})
-        versions = rows.unpivot(index="document_id").drop_nulls()
-        return versions.select("document_id", pl.col("value").str.json_decode(fields).struct.unnest()).collect()
+        # Both stand before the users' own fields, so the first match is right. Decoding would take thrice as long.
+        fields = {name: pl.col("value").str.extract(f'"{name}":"([^"]*)"') for name in ("text_digest", "language")}
+        return rows.unpivot(index="document_id").drop_nulls().select("document_id", **fields).collect()
 
     def _entry(self, rows: list[Registration]) -> Entry | None:
         with suppress(UnclearOrder):

@@ -9,6 +9,7 @@ import polars as pl
 from knowledge_pipeline.stages.relate.shingles import Hashes
 
 _SIEVE = np.uint32((1 << 20) - 1)
+_SIEVED_AT_ONCE = 512  # texts; their keys fit in the processor's cache
 
 
 class Neighbour(NamedTuple):
@@ -27,7 +28,7 @@ class Signatures:
         rows = rows.unique("text_digest").sort("text_digest")
         self.digests: list[str] = rows["text_digest"].to_list()
         self._keys: list[bytes] = rows["keys"].to_list()
-        self._sketches: list[bytes] = rows["sketch"].to_list()
+        self._sketches = rows["sketch"]
         self._position = dict(zip(self.digests, range(len(rows)), strict=True))
 
     def __contains__(self, digest: str) -> bool:
@@ -37,7 +38,7 @@ class Signatures:
         return np.frombuffer(self._keys[self._position[digest]], "<u4")
 
     def sketch(self, digest: str) -> bytes:
-        return self._sketches[self._position[digest]]
+        return bytes(self._sketches[self._position[digest]])
 
     def neighbours(self, digests: Iterable[str], asking: "Signatures | None" = None) -> Iterator[Neighbours]:
         """For each text, those here that share keys with it, rare keys counting most. `asking` holds its signature."""
@@ -52,12 +53,16 @@ class Signatures:
 
     def _postings(self, wanted: Hashes) -> tuple[Hashes, Hashes]:
         """Only what passes a sieve of the wanted keys is sorted, so a small change sorts next to nothing."""
-        keys = np.frombuffer(b"".join(self._keys), "<u4")
         sieve = np.zeros(int(_SIEVE) + 1, np.bool_)
         sieve[wanted & _SIEVE] = True
-        at = np.flatnonzero(sieve[keys & _SIEVE])
-        ends = np.cumsum(np.fromiter(map(len, self._keys), np.int64, len(self._keys)) // 4)
-        return keys[at], np.searchsorted(ends, at, "right").astype(np.uint32)
+        passed, holders = [], []
+        for first in range(0, len(self._keys), _SIEVED_AT_ONCE):
+            block = self._keys[first : first + _SIEVED_AT_ONCE]
+            keys = np.frombuffer(b"".join(block), "<u4")
+            passed.append(keys[at := np.flatnonzero(sieve.take(keys & _SIEVE))])
+            ends = np.cumsum(np.fromiter(map(len, block), np.int64, len(block)) // 4)
+            holders.append((first + np.searchsorted(ends, at, "right")).astype(np.uint32))
+        return np.concatenate(passed), np.concatenate(holders)
 
     def _ranked(self, digest: str, keys: Hashes, postings: "np.typing.NDArray[np.uint64]") -> list[Neighbour]:
         own = self._position.get(digest, int(digest[:8], 16) % len(self.digests))
