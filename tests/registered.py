@@ -48,7 +48,7 @@ class Registered(Project):
         run = self.run(**options)
         before = run.store.registry("docs").head()
         capture(run, "docs")
-        with patch("knowledge_pipeline.stages.parse.stage.map_isolated", _in_this_process):
+        with patch("knowledge_pipeline.stages.parse.attempts.map_isolated", _in_this_process):
             PARSE.run(run, "docs")
         IDENTIFY.run(run, "docs")
         rows = run.store.registry("docs").current(after=before)

@@ -20,7 +20,7 @@ from knowledge_pipeline.model.errors import ReleaseRefused
 from knowledge_pipeline.model.rows import Batch, Filter
 from knowledge_pipeline.operations.publish import publish
 from knowledge_pipeline.stages.index.build import Draft, build_generation
-from knowledge_pipeline.stages.parse import stage
+from knowledge_pipeline.stages.parse import attempts
 from knowledge_pipeline.store.content import Content
 from knowledge_pipeline.store.registry import Registry
 from tests.project import ALARMS, HR_RULE, SALARY, TRAVEL, ingest
@@ -217,8 +217,8 @@ def test_an_emptied_parse_is_blocked_by_structure(either_engine, monkeypatch):
     project = either_engine
     project.write("travel.md", TRAVEL)
     project.sync()
-    outcome = stage._outcome
-    monkeypatch.setattr(stage, "_outcome", lambda *given: replace(outcome(*given), elements=()))
+    outcome = attempts._outcome
+    monkeypatch.setattr(attempts, "_outcome", lambda *given: replace(outcome(*given), elements=()))
     with upgraded_parser():
         (blocked,) = project.sync().status["main"].blocked
     assert (blocked.kind, blocked.offenders[0].subject) == ("structure", "travel.md")
