@@ -77,7 +77,8 @@ def test_a_given_client_decides_where_tables_go_and_small_files_are_fetched_once
     assert any(request.method == "PUT" and ".parquet" in request.path for request in proxy.requests)
     assert [len(row.vector) for row in rows.current()] == [1, 2 << 20]
     proxy.requests.clear()
-    assert [row.input_digest for row in rows.current()] == ["small", "large"]
+    again = table(s3_client(proxy.address), bucket)["a"]
+    assert [row.input_digest for row in again.current()] == ["small", "large"]
     assert len({request.path for request in proxy.requests if ".parquet" in request.path}) == 1
 
 
