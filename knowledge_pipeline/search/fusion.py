@@ -63,8 +63,8 @@ def fuse(wordings: Sequence[str], keyword: Leg, vector: Leg) -> list[Scored]:
         del lexical[key]
     near = _vector_lead(vector)
     scores = {key: lexical.get(key, 0) + near.get(key, 0) for key in rows}
-    judged = [key for key in rows if key not in foreign]
-    best = sorted(judged, key=lambda key: -scores[key])[:_READ_CLOSELY]
+    judged = [Scored(row, scores[key]) for key, row in rows.items() if key not in foreign]
+    best = [key_of(row) for row, _ in ordered(judged)[:_READ_CLOSELY]]  # among equals, whichever engine found them
     for key, (sentence, headings) in zip(best, coverage(wordings[0], [rows[key] for key in best]), strict=True):
         scores[key] += _SENTENCE_WEIGHT * sentence + _HEADING_WEIGHT * headings
     summed = [Scored(row, scores[key]) for key, row in rows.items()]
