@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import os
+import sys
 from contextlib import suppress
 from typing import Annotated
 
@@ -18,6 +20,9 @@ def serve(
     access_log: Annotated[bool, typer.Option("--access-log", help="Log each request, without its query.")] = False,
 ) -> None:
     """Serve search over HTTP, with a page to look at."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # a thread that wakes then leaves the core to the one that holds the interpreter
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     from knowledge_pipeline.server.run import address_of, http_server, listen
     from knowledge_pipeline.settings import load_settings
 
@@ -34,6 +39,7 @@ def serve(
         say(f"Serving {', '.join(settings.collections)} at {address_of(listener)}")
         if not own.authenticates:
             say("No authentication is configured: only this machine is served, and only what everyone may read.")
+        sys.setswitchinterval(0.0005)  # the thread that feeds the model must not wait long for the interpreter
         gc.freeze()  # else a full collection walks all that was imported, and every request waits for it
         gc.set_threshold(20_000)  # a search makes a few thousand objects, and no cycles
         with suppress(KeyboardInterrupt):  # uvicorn raises it again after a clean stop

@@ -26,6 +26,8 @@ class Scan:
 
         self._terms, self._bulky_terms = lru_cache(_MASKS)(matching), lru_cache(_BULKY_MASKS)(matching)
         self._seconds = lru_cache(lambda field: np.concatenate([one.seconds(field) for one in segments]))
+        self._earliest: dict[str, float] = {}
+        self._passing: dict[Filter, Mask] = {}
 
     @cached_property
     def _numbers(self) -> Numbers:
@@ -49,14 +51,29 @@ class Scan:
         return np.array([segment.vectors[at] for segment, at in self._locate(positions)], np.float32)
 
     def passing(self, filter: Filter) -> Mask:
+        """Callers share the mask, so it cannot be written to."""
         if not self._segments:
             return np.empty(0, np.bool_)
-        mask = self._live.copy()
-        for clause in filter.must:
-            mask &= self._matching(clause, mask)
-        for clause in filter.must_not:
-            mask &= ~self._matching(clause, mask)
+        # Each search brings a new moment for expiry. While nothing has expired, one caller's filters are all the same.
+        filter = Filter(filter.must, tuple(clause for clause in filter.must_not if not self._is_early(clause)))
+        if (mask := (known := self._passing).get(filter)) is None:
+            mask = self._live.copy()
+            for clause in filter.must:
+                mask &= self._matching(clause, mask)
+            for clause in filter.must_not:
+                mask &= ~self._matching(clause, mask)
+            mask.flags.writeable = False
+            if not any(isinstance(clause, Terms) and is_bulky(clause) for clause in filter.must + filter.must_not):
+                self._passing = dict([*known.items(), (filter, mask)][-_MASKS:])  # a new one, since threads share it
         return mask
+
+    def _is_early(self, clause: Terms | Period) -> bool:
+        """Whether it is a period that ends before any row's time."""
+        if isinstance(clause, Terms) or not clause.end:
+            return False
+        if clause.field not in self._earliest:
+            self._earliest[clause.field] = float(np.fmin.reduce(self._seconds(clause.field), initial=np.inf))
+        return clause.end.timestamp() <= self._earliest[clause.field]
 
     def nearest(self, query: Vectors, filter: Filter, k: int) -> tuple[Numbers, Vectors]:
         """The positions and cosines of the best `k`, in order.
