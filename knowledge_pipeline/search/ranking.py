@@ -94,7 +94,8 @@ class _Search:
 
     def add(self, filter: Filter, depth: int) -> int:
         hits = self._search(filter, depth)
-        self._found |= {key_of(hit.row): hit for hit in hits}
+        # The first score stands: another filter may change its last digit, and so which of several copies leads.
+        self._found = {key_of(hit.row): hit for hit in hits} | self._found
         return len(hits)
 
     def run(self, filter: Filter, depth: int) -> None:
