@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from knowledge_pipeline.cli.options import Collection, Command, Config, Json, chosen, open_run
+from knowledge_pipeline.cli.options import Collection, Command, Config, Json, open_run
 from knowledge_pipeline.cli.terminal import count, print_json, say, say_some
 
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ def duplicates(
     from knowledge_pipeline.operations.duplicates import groups
     from knowledge_pipeline.stages.relate.stage import RELATE
 
-    found = {name: groups(run, name, globs or (), kinds or (), actions or ()) for name in chosen(run, collection)}
+    found = {
+        name: groups(run, name, globs or (), kinds or (), actions or ()) for name in run.settings.chosen(collection)
+    }
     pending = {name: RELATE.pending(run, name) for name in found}
     if json:
         print_json({"collections": {name: {"pending": pending[name], "groups": found[name]} for name in found}})

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 import typer
 
-from knowledge_pipeline.cli.options import Collection, Config, Json, chosen, open_run
+from knowledge_pipeline.cli.options import Collection, Config, Json, open_run
 from knowledge_pipeline.cli.terminal import count, print_json, say
 from knowledge_pipeline.model.access import Access
 
@@ -27,7 +27,7 @@ def explain(
     run = open_run(config)
     from knowledge_pipeline.operations.explain import explain as look_up
 
-    found = look_up(run, chosen(run, collection), subject)
+    found = look_up(run, run.settings.chosen(collection), subject)
     if json:
         print_json(found)
         return

@@ -47,8 +47,3 @@ def open_run(config: Path | None, *, full: bool = False) -> "Run":
     from knowledge_pipeline.workers.run import Run
 
     return Run(Store(settings), full=full, progress=show_progress)
-
-
-def chosen(run: "Run", collection: str | None) -> list[str]:
-    """The named collection, or all."""
-    return [run.settings.collection(collection)] if collection else list(run.settings.collections)

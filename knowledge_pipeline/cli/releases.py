@@ -6,7 +6,7 @@ import typer
 
 from knowledge_pipeline.cli.diff import diff
 from knowledge_pipeline.cli.explain import explain, local_time
-from knowledge_pipeline.cli.options import All, Collection, Command, Config, Json, chosen, open_run
+from knowledge_pipeline.cli.options import All, Collection, Command, Config, Json, open_run
 from knowledge_pipeline.cli.terminal import count, print_json, say, say_some
 from knowledge_pipeline.model.errors import UsageError
 
@@ -22,7 +22,7 @@ def generations(config: Config = None, collection: Collection = None, all_: All 
     run = open_run(config)
     from knowledge_pipeline.operations.generations import list_generations
 
-    lists = {name: list_generations(run, name, None if all_ else _LISTED) for name in chosen(run, collection)}
+    lists = {name: list_generations(run, name, None if all_ else _LISTED) for name in run.settings.chosen(collection)}
     totals = {name: run.store.generations[name].count() for name in lists}
     if json:
         print_json({"collections": {name: {"total": totals[name], "generations": lists[name]} for name in lists}})
@@ -120,7 +120,7 @@ def verify(config: Config = None, collection: Collection = None, all_: All = Fal
 
     if not run.store.id:
         raise UsageError(f"There is no store at {run.settings.store} yet. Run `kp sync`.")
-    found = verify_all(run, chosen(run, collection))
+    found = verify_all(run, run.settings.chosen(collection))
     if json:
         print_json(found)
     for check in () if json else found.checks:

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from knowledge_pipeline.cli.options import Collection, Command, Config, Json, chosen, open_run
+from knowledge_pipeline.cli.options import Collection, Command, Config, Json, open_run
 from knowledge_pipeline.cli.terminal import STATUS_COLOURS, count, print_json, say, say_some
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def status(
     from knowledge_pipeline.operations.alerts import conditions
     from knowledge_pipeline.operations.status import collection_status
 
-    states = {name: collection_status(run, name) for name in chosen(run, collection)}
+    states = {name: collection_status(run, name) for name in run.settings.chosen(collection)}
     alerts = {name: conditions(run, name, state) for name, state in states.items()}
     if json:
         print_json({"collections": states, "alerts": alerts})

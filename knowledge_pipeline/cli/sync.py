@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from knowledge_pipeline.cli.options import Collection, Command, Config, Json, chosen, open_run
+from knowledge_pipeline.cli.options import Collection, Command, Config, Json, open_run
 from knowledge_pipeline.cli.status import show_attention, show_gates
 from knowledge_pipeline.cli.terminal import count, print_json, printable, say, say_some
 
@@ -33,7 +33,7 @@ def plan(config: Config = None, collection: Collection = None, json: Json = Fals
     from knowledge_pipeline.operations.preview import preview_plan
     from knowledge_pipeline.operations.status import collection_status
 
-    made = make_plan(run, chosen(run, collection))
+    made = make_plan(run, run.settings.chosen(collection))
     changes = preview_plan(run, made)
     stages = {name: source.first_stage for name, source in made.sources.items()}
     problems = {name: source.scan.problem for name, source in made.sources.items() if source.scan.problem}
@@ -87,7 +87,7 @@ def sync(
     with suppress(OSError):  # a sandbox may forbid it
         os.nice(10)  # searches on the same machine go first; threads and workers inherit it
     run = open_run(config, full=full)
-    collections = chosen(run, collection)
+    collections = run.settings.chosen(collection)
     if watch:
         _watch(run, collection, not no_publish, json)
     from knowledge_pipeline.defs.sync import sync as run_sync

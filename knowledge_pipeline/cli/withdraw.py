@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from knowledge_pipeline.cli.options import Collection, Command, Config, Json, Reason, chosen, open_run
+from knowledge_pipeline.cli.options import Collection, Command, Config, Json, Reason, open_run
 from knowledge_pipeline.cli.terminal import count, print_json, printable, say, say_some
 from knowledge_pipeline.model.errors import UsageError
 
@@ -33,7 +33,7 @@ def revoke(
     from knowledge_pipeline.operations import revoke as revokes
 
     rows, released = [], {}
-    for each in [run.settings.collection(collection)] if name is not None else chosen(run, collection):
+    for each in [run.settings.collection(collection)] if name is not None else run.settings.chosen(collection):
         if lift:
             rows += revokes.lift(run, each, name, principal, reason)
         else:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from knowledge_pipeline.defs.graph import NODES, SERVING, tables_of
+from knowledge_pipeline.engines.opensearch.aliases import alias_name
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.workers.run import Run
@@ -90,7 +91,7 @@ def _table(run: Run, name: str) -> dict[str, Any]:
 def _index(run: Run, collection: str) -> dict[str, Any]:
     if run.settings.index == "embedded":
         return _place(run, str(run.settings.local_state / "indexes" / collection))
-    alias = f"{run.settings.opensearch.prefix}-{collection}".lower()
+    alias = alias_name(run.settings.opensearch.prefix, collection)
     return {**_place(run, run.settings.index), "name": alias}
 
 

@@ -41,7 +41,7 @@ def watch(first: Run, collection: str | None, *, release: bool) -> Generator[Sum
                     if (today.settings, today.id) != (settings, store.id):  # the store may have been deleted
                         store = today
                         break
-                    names = [settings.collection(collection)] if collection else list(settings.collections)
+                    names = settings.chosen(collection)
                     yield sync(Run(store, full=full, progress=first.progress), names, release=release)
                     full = False
                 except Exception as error:

@@ -13,7 +13,7 @@ Made = TypeVar("Made")
 class Together(Generic[Given, Made]):
     """Nobody waits for company: a lone caller runs at once, and those who come while all lanes are busy go as one.
 
-    For work that is bound by reading memory, as a model's weights or an index's vectors, this makes a request
+    For work that is bound by reading memory, as a model's weights, this makes a request
     cheaper just when there are many.
     """
 

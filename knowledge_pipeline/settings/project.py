@@ -64,6 +64,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     def sources_of(self, collection: str) -> list[str]:
         return [name for name, source in self.sources.items() if source.collection == collection]
 
+    def chosen(self, collection: str | None) -> list[str]:
+        """The named collection, or all."""
+        return [self.collection(collection)] if collection else list(self.collections)
+
     def collection(self, name: str | None) -> str:
         """The named collection, or the only one."""
         if name is None and len(self.collections) == 1:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from knowledge_pipeline.model.recent import with_recent
+
 _RECENT_CUTS = 3
 
 
@@ -36,7 +38,7 @@ class Rows:
         if (found := self._newest.get(until)) is None:
             seq = pl.col("seq")
             found = self.frame.filter(seq <= until).filter(seq == seq.max().over(key))
-            self._newest = dict([*self._newest.items(), (until, found)][-_RECENT_CUTS:])
+            self._newest = with_recent(self._newest, until, found, _RECENT_CUTS)
         return found
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from knowledge_pipeline.model.recent import with_recent
 from knowledge_pipeline.model.rows import Terms
 
 Mask = npt.NDArray[np.bool_]
@@ -42,7 +43,7 @@ class FilterColumns:
                 self._columns[clause.field] = _read(file, clause.field)
             mask = _any_of(self._columns[clause.field], list(clause.values))
             if not is_bulky(clause):
-                self._masks = dict([*masks.items(), (clause, mask)][-_MASKS:])  # a new one, since threads share it
+                self._masks = with_recent(masks, clause, mask, _MASKS)
         return mask
 
 

@@ -9,6 +9,7 @@ import simsimd
 
 from knowledge_pipeline.engines.embedded.filters import Mask, is_bulky
 from knowledge_pipeline.engines.embedded.segments import Numbers, Segment, quantize
+from knowledge_pipeline.model.recent import with_recent
 from knowledge_pipeline.model.rows import Filter, Period, Row, Terms, Vectors
 
 _EXACT_ROWS = 2000  # up to so many are simply all compared
@@ -64,7 +65,7 @@ class Scan:
                 mask &= ~self._matching(clause, mask)
             mask.flags.writeable = False
             if not any(isinstance(clause, Terms) and is_bulky(clause) for clause in filter.must + filter.must_not):
-                self._passing = dict([*known.items(), (filter, mask)][-_MASKS:])  # a new one, since threads share it
+                self._passing = with_recent(known, filter, mask, _MASKS)
         return mask
 
     def _is_early(self, clause: Terms | Period) -> bool:

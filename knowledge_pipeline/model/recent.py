@@ -1,0 +1,12 @@
+"""Small caches that threads share without a lock."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def with_recent(known: Mapping[K, V], key: K, value: V, most: int) -> dict[K, V]:
+    """The last `most` entries, this one included. It is a new mapping, since another thread may be reading `known`."""
+    return dict([*known.items(), (key, value)][-most:])
