@@ -7,9 +7,6 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from knowledge_pipeline.model.errors import SourceError
-from knowledge_pipeline.model.metadata import SIDECAR_SUFFIX
-
 
 class SourceObject(Struct, frozen=True, kw_only=True):
     path: str  # relative, with `/`, in composed Unicode
@@ -45,12 +42,6 @@ class Source(Protocol):
 
     def exists(self, path: str) -> bool:
         """A second look at a path that a complete listing lacked."""
-
-
-def require_no_sidecar(source: Source, item: SourceObject) -> None:
-    """For bytes that are newer than their listing, which may have missed the sidecar that was written for them."""
-    if any(source.exists(name + SIDECAR_SUFFIX) for name in {item.path, item.path.rpartition(".")[0] or item.path}):
-        raise SourceError("it changed while it was being captured, and its sidecar may have too")
 
 
 class SourceConfig(Struct, frozen=True):

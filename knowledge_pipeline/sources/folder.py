@@ -1,12 +1,14 @@
 """A folder on disk."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
+from operator import attrgetter
 from pathlib import Path
 
 from knowledge_pipeline.model.errors import SourceError
-from knowledge_pipeline.sources.base import Listing, SourceObject, require_no_sidecar
+from knowledge_pipeline.sources.base import Listing, SourceObject
+from knowledge_pipeline.sources.sidecars import described, require_no_sidecar
 from knowledge_pipeline.sources.spelling import add_listed, readable_name
 
 _READ_ATTEMPTS = 4
@@ -30,18 +32,23 @@ class FolderSource:
         while folders:
             folder, prefix = folders.pop()
             try:
-                with os.scandir(folder) as scan:
-                    entries = sorted((e for e in scan if e.path not in self._own), key=lambda e: e.name)
-                found = [(entry, self._describe(entry, prefix)) for entry in entries]
+                found = {entry.path: (entry, self._describe(entry, prefix)) for entry in self._entries(folder)}
+                # A sidecar is written before its file, which may have been seen after the sidecar's place was passed.
+                late = (entry for entry in self._entries(folder) if entry.path not in found and described(entry.name))
+                found |= {entry.path: (entry, self._describe(entry, prefix)) for entry in late}
             except OSError as error:
                 problems.append(f"{folder} cannot be listed: {error.strerror}")
                 continue
-            for entry, item in found:
+            for entry, item in found.values():
                 if item is None:
                     folders.append((entry.path, f"{prefix}{readable_name(entry.name)}/"))
                 else:
                     add_listed(objects, item)
         return Listing(list(objects.values()), tuple(problems))
+
+    def _entries(self, folder: str) -> Iterable[os.DirEntry[str]]:
+        with os.scandir(folder) as scan:
+            return sorted((entry for entry in scan if entry.path not in self._own), key=attrgetter("name"))
 
     def _describe(self, entry: os.DirEntry[str], prefix: str) -> SourceObject | None:
         """None for a folder to descend into."""
@@ -78,7 +85,8 @@ class FolderSource:
                     data = file.read()
                     if _revision(os.fstat(file.fileno())) == _revision(before):
                         if item.revision and item.revision != _revision(before):
-                            require_no_sidecar(self, item)
+                            beside = (readable_name(file.name) for file in Path(item.key).parent.iterdir())
+                            require_no_sidecar(item.path.rpartition("/")[2], beside)
                         return data
             except OSError as error:
                 raise SourceError(f"it cannot be read: {error.strerror}") from None

@@ -2,14 +2,22 @@
 
 import unicodedata
 from collections.abc import Iterator
+from datetime import timedelta
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from knowledge_pipeline.model.errors import SourceError, UsageError
-from knowledge_pipeline.sources.base import Listing, SourceObject, require_no_sidecar
+from knowledge_pipeline.sources.base import Listing, SourceObject
+from knowledge_pipeline.sources.sidecars import described, require_no_sidecar
 from knowledge_pipeline.sources.spelling import add_listed
 from knowledge_pipeline.store.s3 import Location, S3Access, reporting
 
 _MARKERS = ("/", "_$folder$")  # what consoles and Hadoop leave for a folder
+_LATENCY = timedelta(seconds=5)  # from reading a page to dating its answer
+
+
+def _folder(key: str) -> str:
+    return key[: key.rfind("/") + 1]
 
 
 class S3Source:
@@ -26,7 +34,8 @@ class S3Source:
     def list(self) -> Listing:
         objects: dict[str, SourceObject] = {}
         with reporting(f"{self._place.uri()} cannot be listed", SourceError):
-            found = [self._describe(entry) for entry in self._entries() if not entry["Key"].endswith(_MARKERS)]
+            entries = (entry for entry in self._entries() if not entry["Key"].endswith(_MARKERS))
+            found = {entry["Key"]: self._describe(entry) for entry in entries}.values()
         # Of two spellings the composed one keeps the path, whichever came first.
         for item in sorted(found, key=lambda item: item.key != self._prefix + item.path):
             if not (item.excluded and item.path in objects):  # a hidden folder is listed once
@@ -34,11 +43,23 @@ class S3Source:
         return Listing(list(objects.values()))
 
     def _entries(self) -> Iterator[dict[str, Any]]:
+        """A sidecar is written before its file, which may be on a page that was fetched after the sidecar's."""
+        began, written_meanwhile = None, set()
+        for page in self._pages():
+            for entry in (entry for entry in page.get("Contents", []) if not self._is_own(entry["Key"])):
+                if began and entry["LastModified"] >= began:
+                    written_meanwhile.add(_folder(entry["Key"]))
+                yield entry
+            began = began or parsedate_to_datetime(page["ResponseMetadata"]["HTTPHeaders"]["date"]) - _LATENCY
+        for folder in written_meanwhile:
+            yield from (entry for entry in self._within(folder) if described(entry["Key"]))
+
+    def _pages(self) -> Iterator[dict[str, Any]]:
         position: dict[str, str] = {}
         while True:
             page = self._s3.client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, **position)
             entries = page.get("Contents", [])
-            yield from (entry for entry in entries if not self._is_own(entry["Key"]))
+            yield page
             if not page["IsTruncated"]:
                 return
             past_store = {"StartAfter": f"{self._own}~"}  # the store may hold far more objects than the source
@@ -46,6 +67,12 @@ class S3Source:
                 position = past_store
             else:
                 position = {"ContinuationToken": page["NextContinuationToken"]}
+
+    def _within(self, folder: str) -> Iterator[dict[str, Any]]:
+        for page in self._s3.client.get_paginator("list_objects_v2").paginate(
+            Bucket=self._bucket, Prefix=folder, Delimiter="/"
+        ):
+            yield from page.get("Contents", [])
 
     def _is_own(self, key: str) -> bool:
         return self._own is not None and key.startswith(self._own)
@@ -70,8 +97,8 @@ class S3Source:
         with reporting("it cannot be read", SourceError):
             answer = self._s3.client.get_object(Bucket=self._bucket, Key=item.key)
             data = bytes(answer["Body"].read())
-        if item.revision and not item.revision.startswith(answer["ETag"].strip('"')):
-            require_no_sidecar(self, item)
+            if item.revision and not item.revision.startswith(answer["ETag"].strip('"')):
+                require_no_sidecar(item.path, (self._describe(each).path for each in self._within(_folder(item.key))))
         return data
 
     def exists(self, path: str) -> bool:

@@ -9,10 +9,10 @@ import msgspec
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.formats import format_of
-from knowledge_pipeline.model.metadata import SIDECAR_SUFFIX
 from knowledge_pipeline.model.records import Statement
 from knowledge_pipeline.settings import SourceSettings, matches
 from knowledge_pipeline.sources.base import SourceObject
+from knowledge_pipeline.sources.sidecars import described, names_of
 
 
 class Listed(NamedTuple):
@@ -40,18 +40,16 @@ class Listed(NamedTuple):
 
 
 def sort_out(objects: list[SourceObject], settings: SourceSettings, max_mb: int) -> Iterator[Listed]:
-    """`a.pdf` takes `a.pdf.metadata.json` or `a.metadata.json`, in any letter case: missing one would leak."""
     sidecars: dict[str, list[SourceObject]] = {}
     files = []
     for item in objects:
-        if (lowered := item.path.lower()).endswith(SIDECAR_SUFFIX):
-            sidecars.setdefault(lowered.removesuffix(SIDECAR_SUFFIX), []).append(item)
+        if (name := described(item.path)) is not None:
+            sidecars.setdefault(name, []).append(item)
         else:
             files.append(item)
     unused = set(sidecars)
     for item in files:
-        lowered = item.path.lower()
-        names = [name for name in dict.fromkeys((lowered, lowered.rpartition(".")[0])) if name in sidecars]
+        names = [name for name in names_of(item.path) if name in sidecars]
         unused.difference_update(names)
         own = tuple(sidecar for name in names for sidecar in sidecars[name])
         yield Listed(item, own, _why_excluded(item, settings, max_mb), format_of(item.path, settings.pdf_parser))

@@ -5,10 +5,14 @@ import subprocess
 import unicodedata
 from datetime import UTC, datetime
 from itertools import count
+from unittest.mock import patch
 
 import pytest
 
 from knowledge_pipeline.model.errors import UsageError
+from knowledge_pipeline.sources.folder import FolderSource
+from knowledge_pipeline.sources.s3 import S3Source
+from knowledge_pipeline.sources.select import open_source
 from tests.project import HR_RULE
 from tests.registered import Registered, event, prose
 
@@ -204,6 +208,61 @@ def test_rules_and_sidecars_apply_and_an_outage_deletes_nothing(source):
     assert project.identify() == {}
     assert "cannot be" in project.scan().problem
     assert project.served() == served
+
+
+def restrict_and_rewrite(source, sidecar):
+    source.put(sidecar, '{"allow": ["group:board"]}')
+    source.put("plans/plan.txt", prose("for the board"))
+
+
+@pytest.mark.parametrize("sidecar", ["plans/plan.txt.metadata.json", "plans/PLAN.Metadata.JSON"])
+@pytest.mark.parametrize(("driver", "reader"), [(Folder, FolderSource), (Bucket, S3Source)])
+def test_text_that_is_saved_with_a_sidecar_after_the_listing_is_never_served_without_it(
+    driver, reader, sidecar, tmp_path, request
+):
+    source, listing = attached(driver, tmp_path, request), reader.list
+    source.put("plans/plan.txt", prose(0))
+
+    def list_and_then_change(self):
+        found = listing(self)
+        restrict_and_rewrite(source, sidecar)
+        return found
+
+    with patch.object(reader, "list", list_and_then_change):
+        identify(source)
+    assert source.project.readable() == set()
+    identify(source)
+    assert (source.project.readable(), source.project.readable("group:board")) == (set(), {"plans/plan.txt"})
+
+
+def test_a_sidecar_that_is_written_while_a_folder_is_listed_comes_with_its_file(tmp_path, request):
+    source, describe = attached(Folder, tmp_path, request), FolderSource._describe
+    source.put("plans/plan.txt", prose(0))
+
+    def change_and_then_describe(self, entry, prefix):
+        if entry.name == "plan.txt":
+            restrict_and_rewrite(source, "plans/plan.metadata.json")
+        return describe(self, entry, prefix)
+
+    with patch.object(FolderSource, "_describe", change_and_then_describe):
+        identify(source)
+    assert (source.project.readable(), source.project.readable("group:board")) == (set(), {"plans/plan.txt"})
+
+
+def test_a_sidecar_that_is_written_between_two_pages_of_a_bucket_comes_with_its_file(tmp_path, request):
+    source = attached(Bucket, tmp_path, request)
+    for name in ("plan.png", "plan.txt"):  # the sidecar will stand before both
+        source.put(f"plans/{name}", prose(name))
+    run = source.project.run()
+
+    def one_a_page(params, **_):
+        params["MaxKeys"] = 1
+        if "ContinuationToken" in params and "Delimiter" not in params:
+            restrict_and_rewrite(source, "plans/plan.metadata.json")
+
+    run.store.s3.client.meta.events.register("provide-client-params.s3.ListObjectsV2", one_a_page)
+    listed = {item.path for item in open_source(run.store, "docs").list().objects}
+    assert listed == {"plans/plan.png", "plans/plan.txt", "plans/plan.metadata.json"}
 
 
 def test_git_reads_commits_and_dates_changes_by_them(tmp_path, request):
