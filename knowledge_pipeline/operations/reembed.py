@@ -29,11 +29,18 @@ def reembed(run: Run, collection: str) -> Reembedded:
     contracts, store = run.prepared_contracts(collection), run.store
     content, stored = Content(store, contracts), store.embeddings[contracts.tenant, contracts.model.contract]
     chunks = scan_tenant(store.chunks, contracts.tenant).filter(chunker=contracts.chunker)
-    digests, replaced = chunks.select("input_digest").unique().collect().to_series(), 0
-    with run.progress(f"Embedding {collection} again", len(digests)) as advance:
-        for start in range(0, len(digests), _GROUP):
-            group = chunks.filter(among("input_digest", digests[start : start + _GROUP])).unique("input_digest")
-            inputs = group.select("input_digest", pl.col("prefix") + pl.col("text")).collect()
+    # In the order of storing, and by the table's key, so that a group reads few files.
+    places = (
+        chunks.select("source", "representation_id", "input_digest")
+        .unique("input_digest", keep="first", maintain_order=True)
+        .collect()
+    )
+    replaced = 0
+    with run.progress(f"Embedding {collection} again", len(places)) as advance:
+        for group in (group for own in places.partition_by("source") for group in own.iter_slices(_GROUP)):
+            rows = store.chunks[contracts.tenant, group["source"][0]].having(group["representation_id"])
+            rows = rows.filter(among("input_digest", group["input_digest"])).unique("input_digest")
+            inputs = rows.select("input_digest", pl.col("prefix") + pl.col("text")).collect()
             known, wrong = content.stored_vectors(inputs["input_digest"].to_list()), []
             for batch in inputs.iter_slices(run.encoder().batch_size()):
                 wrong += _differing(run, batch, known)
@@ -44,7 +51,7 @@ def reembed(run: Run, collection: str) -> Reembedded:
                     replaced += stored.append(wrong)
     for name in run.settings.collections:
         shutil.rmtree(history_folder(run.settings, name), ignore_errors=True)
-    return Reembedded(len(digests), replaced)
+    return Reembedded(len(places), replaced)
 
 
 def _differing(run: Run, inputs: pl.DataFrame, known: dict[str, bytes]) -> list[Embedding]:
