@@ -1,6 +1,6 @@
 """The only code that moves the pointer: a list of requirements, then a compare-and-swap."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -151,10 +151,17 @@ def _under_todays_restrictions(
         generation.release,
         afresh or lost,
     )
+    return built_and_accepted(run, collection, draft, _with_parity)
+
+
+def built_and_accepted(
+    run: Run, collection: str, draft: Draft, accept: Callable[[Run, str, Generation], Generation]
+) -> Generation:
+    """A clone inherits its parent's faults, and these releases wait for nobody. So a refused one is built afresh."""
     try:
-        return _with_parity(run, collection, build_generation(run, collection, draft))
-    except (ReleaseRefused, IndexGone):  # a clone inherits its parent's faults, and a restriction waits for nobody
-        return _with_parity(run, collection, build_generation(run, collection, draft._replace(afresh=True)))
+        return accept(run, collection, build_generation(run, collection, draft))
+    except (ReleaseRefused, IndexGone):
+        return accept(run, collection, build_generation(run, collection, draft._replace(afresh=True)))
 
 
 def _with_parity(run: Run, collection: str, generation: Generation) -> Generation:

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.model.clock import utc_now
-from knowledge_pipeline.model.errors import PipelineError, ReleaseRefused, UsageError
+from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.model.force import has_ended, has_started, restricted
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.releases import Entry, Generation
 from knowledge_pipeline.operations.generations import incomplete, purged_documents
-from knowledge_pipeline.operations.publish import release
-from knowledge_pipeline.stages.index.build import Draft, build_generation
+from knowledge_pipeline.operations.publish import built_and_accepted, release
+from knowledge_pipeline.stages.index.build import Draft
 from knowledge_pipeline.store.frames import from_frame
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.table import among
@@ -35,15 +34,11 @@ def rollback(run: Run, collection: str, name: str | None = None) -> tuple[Genera
         draft = Draft(
             "rollback", active, updates, contracts, target.manifest.content, registry.cursor, target.generation
         )
-        try:
-            return target, _release(run, collection, draft)
-        except (ReleaseRefused, IndexGone):  # a clone inherits the faults of the very index that is being rolled back
-            return target, _release(run, collection, draft._replace(afresh=True))
+        return target, built_and_accepted(run, collection, draft, _release)
 
 
-def _release(run: Run, collection: str, draft: Draft) -> Generation:
+def _release(run: Run, collection: str, built: Generation) -> Generation:
     """It also replaces content that was released while it was built: the target is what the person chose."""
-    built = build_generation(run, collection, draft)
     with run.store.objects.lock(f"publish-{collection}"):
         return release(run, collection, built)
 
