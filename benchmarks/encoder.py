@@ -4,8 +4,8 @@ python -m benchmarks encoder [FOLDER] [--chunks N] [--model NAME]
 
 With no folder of Markdown files it makes chunks of 30 to 430 tokens from this project's own pages.
 
-The limit is the rate at which this CPU's fastest large bf16 matrix product would do the model's plain arithmetic. Bytes
-and skipped tokens count for us, so the share can pass 100%. On a CPU with bf16, a second table has that switched off.
+The limit is the rate at which this CPU's fastest large bf16 matrix product would do the model's plain arithmetic.
+Skipped tokens count for us. On a CPU with bf16, a second table has that switched off.
 """
 
 import argparse

@@ -14,17 +14,17 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 
-EXPORT_REVISION = 4  # raise it when `encoder.export` writes something else
+EXPORT_REVISION = 5  # raise it when `encoder.export` writes something else
 TRACE = "trace"  # a folder that the first step of an export leaves for the second
 RECORD, TOKENIZER, GRAPH = "export.json", "tokenizer.json", "model.xml"
-INT8_GRAPH, LAYOUT, TABLE = "int8.xml", "layout.json", "tokens.npy"  # only with a graph of our own
+LAYOUT, TABLE = "layout.json", "tokens.npy"  # only with a graph of our own
 
 
 class Export(Struct, frozen=True):
     card: ModelCard
     snapshot: str  # the folder of the model's own files
     # The fastest way to run it that agreed with sentence-transformers in float32.
-    runtime: Literal["openvino-int8", "openvino", "openvino-float32", "reference"]
+    runtime: Literal["openvino", "openvino-float32", "reference"]
     cosine: float
     packed: bool = False  # the graph is our own, not a trace
 
@@ -44,8 +44,7 @@ def cached_export(folder: Path) -> Export | None:
         export = msgspec.json.decode((folder / RECORD).read_bytes(), type=Export)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
-    graphs = [folder / name for name in ((GRAPH, INT8_GRAPH) if export.packed else (GRAPH,))]
-    model = [*graphs, *(graph.with_suffix(".bin") for graph in graphs)]
+    model = [folder / GRAPH, (folder / GRAPH).with_suffix(".bin")]
     model += [folder / LAYOUT, folder / TABLE] if export.packed else []
     needed = [Path(export.snapshot)] if export.runtime == "reference" else model
     return export if all(path.exists() for path in (folder / TOKENIZER, *needed)) else None

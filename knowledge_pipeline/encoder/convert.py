@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from knowledge_pipeline.encoder.cache import GRAPH, INT8_GRAPH, LAYOUT, RECORD, TRACE, Export
+from knowledge_pipeline.encoder.cache import GRAPH, LAYOUT, RECORD, TRACE, Export
 from knowledge_pipeline.encoder.feeds import Layout
 from knowledge_pipeline.encoder.local import LocalEncoder
 from knowledge_pipeline.encoder.modernbert import Builder
-from knowledge_pipeline.encoder.runtimes import MIN_MEAN_COSINE, SAMPLES, has_bf16, import_openvino, unit_length
+from knowledge_pipeline.encoder.runtimes import MIN_MEAN_COSINE, SAMPLES, import_openvino, unit_length
 
 
 def convert(folder: Path) -> None:
@@ -38,17 +38,13 @@ def _write_graphs(folder: Path, export: Export) -> None:
         return
     layout = msgspec.json.decode((folder / LAYOUT).read_bytes(), type=Layout)
     weights = dict(np.load(folder / TRACE / "weights.npz"))
-    for name in (GRAPH, INT8_GRAPH):
-        built = Builder(layout, weights, int8=name == INT8_GRAPH).model()
-        openvino.save_model(built, folder / name, compress_to_fp16=False)
+    openvino.save_model(Builder(layout, weights).model(), folder / GRAPH, compress_to_fp16=False)
 
 
 def _fastest_that_agrees(folder: Path, reference: Export) -> Export:
     _write_graphs(folder, reference)
     wanted = unit_length(np.load(folder / TRACE / "samples.npy"))
-    for runtime in ("openvino-int8", "openvino", "openvino-float32"):
-        if runtime == "openvino-int8" and not (reference.packed and has_bf16()):
-            continue
+    for runtime in ("openvino", "openvino-float32"):
         encoder = LocalEncoder(folder, replace(reference, runtime=runtime))
         found = np.concatenate([encoder.encode_documents(SAMPLES), encoder.encode_queries(SAMPLES)])
         if (cosine := float((found * wanted).sum(axis=1).mean())) >= MIN_MEAN_COSINE:

@@ -4,8 +4,6 @@ It computes the same function as a trace would, with less work:
 
 - The last layers run only for the tokens that can still reach the first one.
 - The token table stays outside, so that loading the graph does not read it.
-- The hidden state is kept in a rotated basis. That spreads its few large dimensions over all, so that after a
-  LayerNorm no value is far beyond the others, and one fixed scale takes it to 8 bits without calibration.
 """
 
 from collections.abc import Mapping
@@ -16,8 +14,6 @@ import numpy as np
 from knowledge_pipeline.encoder.feeds import Layout
 from knowledge_pipeline.encoder.runtimes import import_openvino
 from knowledge_pipeline.model.rows import Vectors
-
-_CLIP = 3.7  # standard deviations; rounding and clipping together lose least here
 
 _openvino = import_openvino()
 op = _openvino.opset14
@@ -35,22 +31,11 @@ def _take(node: Any, positions: Any, axis: int) -> Any:
     return op.gather(node, positions, op.constant(np.int64(axis)))
 
 
-def _rotation(width: int) -> Vectors:
-    """Convolution with a chirp. Its entries are all about equally large, so no one dimension makes a peak anywhere.
-
-    It leaves the direction (1, 1, ...) alone, so LayerNorm cannot tell the difference.
-    """
-    phases = np.exp(2j * np.pi * np.arange(width // 2 + 1) ** 2 / width)
-    phases[-1] = 1  # the highest frequency of a real signal has no phase
-    return np.array([np.roll(np.fft.irfft(phases, width), shift) for shift in range(width)], np.float32)
-
-
 class Builder:
     """Its inputs are what `feeds.Packed` makes, and its output is the first token's state for each text."""
 
-    def __init__(self, layout: Layout, weights: Mapping[str, Vectors], *, int8: bool) -> None:
-        self._layout, self._weights, self._int8 = layout, weights, int8
-        self._turn = _rotation(layout.width)
+    def __init__(self, layout: Layout, weights: Mapping[str, Vectors]) -> None:
+        self._layout, self._weights = layout, weights
 
     def model(self) -> Any:
         layout, weights = self._layout, self._weights
@@ -59,7 +44,7 @@ class Builder:
         waves = [op.parameter([1, 1, -1, layout.head_width], np.float32) for _ in 2 * layout.thetas]
         kept = {layer: op.parameter([-1], np.int32) for layer in layout.reaches()}
         inputs = [tokens, *masks, *waves, *kept.values()]
-        state = self._linear(self._norm(tokens), self._turn.T * weights["embeddings.norm.weight"])
+        state = op.multiply(self._norm(tokens), _floats(weights["embeddings.norm.weight"]))
         for layer, local in enumerate(map(int, layout.local)):
             own = slice(2 * local, 2 * local + 2)
             to_query, to_key, to_value = np.split(weights[f"layers.{layer}.attn.Wqkv.weight"], 3)
@@ -73,7 +58,7 @@ class Builder:
             (query,) = self._read(state, layer, norm, to_query * layout.head_width**-0.5)
             mixed = self._attend(self._rotary(self._heads(query), *waves[own]), key, self._heads(value), mask)
             state = self._feed_forward(self._write(state, mixed, f"layers.{layer}.attn.Wo"), layer)
-        final = self._linear(self._norm(state), weights["final_norm.weight"][:, None] * self._turn)
+        final = op.multiply(self._norm(state), _floats(weights["final_norm.weight"]))
         return _openvino.Model([final], inputs)
 
     def _attend(self, query: Any, key: Any, value: Any, mask: Any) -> Any:
@@ -90,27 +75,16 @@ class Builder:
     def _read(self, state: Any, layer: int, norm: str | None, *matrices: Vectors) -> list[Any]:
         """The named LayerNorm, and each matrix on its result. The norm's weights go into the matrices."""
         if not norm:
-            return [self._linear(state, matrix @ self._turn) for matrix in matrices]
-        normal = self._norm(state)
-        folded = [(matrix * self._weights[f"layers.{layer}.{norm}.weight"]) @ self._turn for matrix in matrices]
-        # The last layers see few tokens, so bytes save little there, and their errors go straight to the result.
-        if not self._int8 or layer in self._layout.reaches():
-            return [self._linear(normal, matrix) for matrix in folded]
-        low, high = _floats(-_CLIP * 128 / 127), _floats(_CLIP)
-        rounded = op.fake_quantize(normal, low, high, low, high, 256)
-        return [op.matmul(rounded, self._in_bytes(matrix), False, True) for matrix in folded]
+            return [self._linear(state, matrix) for matrix in matrices]
+        normal, scales = self._norm(state), self._weights[f"layers.{layer}.{norm}.weight"]
+        return [self._linear(normal, matrix * scales) for matrix in matrices]
 
     def _write(self, state: Any, update: Any, matrix: str) -> Any:
-        return op.add(state, self._linear(update, self._turn.T @ self._weights[f"{matrix}.weight"]))
+        return op.add(state, self._linear(update, self._weights[f"{matrix}.weight"]))
 
     @staticmethod
     def _linear(node: Any, matrix: Vectors) -> Any:
         return op.matmul(node, _floats(matrix), False, True)
-
-    @staticmethod
-    def _in_bytes(matrix: Vectors) -> Any:
-        scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-12) / 127
-        return op.multiply(op.convert(op.constant(np.rint(matrix / scales).astype(np.int8)), "f32"), _floats(scales))
 
     def _norm(self, node: Any) -> Any:
         return op.mvn(node, _ints(-1), True, self._layout.epsilon, "inside_sqrt")

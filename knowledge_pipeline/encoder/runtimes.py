@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from knowledge_pipeline.encoder.cache import GRAPH, INT8_GRAPH, Export
+from knowledge_pipeline.encoder.cache import GRAPH, Export
 from knowledge_pipeline.encoder.feeds import Feed, Ids, Packed, Traced
 from knowledge_pipeline.encoder.tokens import Lazy
 from knowledge_pipeline.model.machine import cores
@@ -69,7 +69,7 @@ def import_openvino() -> Any:
 
 
 def has_bf16() -> bool:
-    """An x86 CPU that has it also sums products of bytes without overflow, which older ones do not."""
+    """On x86 only: the accuracy of the half precision of other CPUs has not been measured."""
     offered = import_openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return "BF16" in offered and platform.machine().lower() in ("x86_64", "amd64")
 
@@ -93,10 +93,9 @@ class OpenVinoRuntime:
             **self._feed.options,
         }
         openvino = import_openvino()
-        graph = INT8_GRAPH if export.runtime == "openvino-int8" and not float32 else GRAPH
 
         def compiled(**changed: str) -> Any:
-            return openvino.Core().compile_model(str(folder / graph), "CPU", options | changed)
+            return openvino.Core().compile_model(str(folder / GRAPH), "CPU", options | changed)
 
         self._model = compiled()
         wide = {"NUM_STREAMS": "1", "INFERENCE_NUM_THREADS": str(min(cores(), _QUERY_LANES))}

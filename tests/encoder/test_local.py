@@ -14,7 +14,7 @@ from huggingface_hub import snapshot_download
 
 from knowledge_pipeline.encoder.cache import RECORD, cached_export, ensure_export, export_folder
 from knowledge_pipeline.encoder.local import LocalEncoder
-from knowledge_pipeline.encoder.runtimes import SAMPLES, has_bf16
+from knowledge_pipeline.encoder.runtimes import SAMPLES
 from knowledge_pipeline.encoder.select import configured_encoder
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.settings import DEFAULT_MODEL
@@ -32,12 +32,12 @@ def reference(model):
 
 def test_the_default_model_agrees_with_float32(encoder):
     export = ensure_export(DEFAULT_MODEL, None)
-    assert export.runtime == ("openvino-int8" if has_bf16() else "openvino")
+    assert export.runtime == "openvino"
     # The lengths lie on both sides of the attention window, and of where the last layers stop.
     words = "Check the 배기 hose for leaks, then top up E204 to 0.10 Torr and sign the log. ".split() * 20
     texts = [*TEXTS, *(" ".join(words[:count]) for count in (7, 40, 44, 48, 82, 90, 300))]
     wanted = reference(export.snapshot).encode(texts)
-    assert (encoder.encode_documents(texts) * wanted).sum(axis=1).min() >= 0.999
+    assert (encoder.encode_documents(texts) * wanted).sum(axis=1).min() >= 0.9999
     exact = LocalEncoder(export_folder(DEFAULT_MODEL, None), export, float32=True)
     assert np.allclose(exact.encode_documents(texts), wanted, atol=1e-4)
 
@@ -57,7 +57,7 @@ def test_a_query_gets_one_vector_whether_alone_beside_others_or_in_a_batch(encod
     texts = [*TEXTS, *SAMPLES] * 2
     with ThreadPoolExecutor(8) as pool:
         shared = np.concatenate(list(pool.map(lambda text: encoder.encode_queries([text]), texts)))
-    assert (shared * encoder.encode_queries(texts)).sum(axis=1).min() >= 0.9995
+    assert (shared * encoder.encode_queries(texts)).sum(axis=1).min() >= 0.9999
 
 
 def test_the_vocabulary_table_gives_the_tokenizers_ids_or_none(encoder):
