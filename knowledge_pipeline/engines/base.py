@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Row, Vectors
+from knowledge_pipeline.model.spread import Spread, here
 
 
 class IndexGone(PipelineError):
@@ -65,11 +66,16 @@ class Engine(Protocol):
         """False if it is gone, if cloning is not offered, or if deleted rows have piled up in it."""
 
     def build(
-        self, meta: IndexMeta, batches: Iterable[Batch], base: str | None = None, without: Collection[str] = ()
+        self,
+        meta: IndexMeta,
+        batches: Iterable[Batch],
+        base: str | None = None,
+        without: Collection[str] = (),
+        spread: Spread = here,
     ) -> None:
         """Builds and seals a generation: the rows of `base` less those of the documents `without`, plus `batches`.
 
-        It replaces whatever an earlier attempt left under the same name.
+        It replaces whatever an earlier attempt left under the same name. `spread` works out the rows' terms.
         """
 
     def drop(self, generation: str) -> None: ...

@@ -11,12 +11,13 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
 from knowledge_pipeline.model.rows import Row
+from knowledge_pipeline.model.spread import Spread, here
 
 REVISION = 2  # raise it when a row's terms change: it is part of both engines' contracts
 MAX_QUERY_TERMS = 700  # OpenSearch refuses a query of more than 1,024 clauses, and filters need some
@@ -57,14 +58,13 @@ _FUNCTION_WORDS = frozenset(
 _FUNCTION_STEMS = frozenset(_STEMMER.analyze(" ".join(_FUNCTION_WORDS)))
 
 
-def row_terms(row: Row) -> str:
-    """What an engine indexes, with spaces between the terms. The title and the headings count twice."""
-    heads = " ".join(_terms("\n".join(_heads(row))))
-    return " ".join((heads, heads, *_terms(row.text), *_terms(_name(row))))
+def row_terms(rows: Iterable[Row], spread: Spread = here) -> Iterator[str]:
+    """What an engine indexes for each row, with spaces between the terms."""
+    return spread(_indexed, map(_searched, rows), lambda parts: sum(map(len, parts)))
 
 
 def searched_text(row: Row) -> str:
-    return plain("\n".join((*_heads(row), row.text, _name(row))))
+    return plain("\n".join(_searched(row)))
 
 
 def query_terms(query: str) -> dict[str, float]:
@@ -161,9 +161,12 @@ def _together(stems: list[str], text: str) -> list[str]:
     return pairs
 
 
-def _heads(row: Row) -> tuple[str, ...]:
-    return row.heading_path if row.title in row.heading_path else (row.title, *row.heading_path)
+def _searched(row: Row) -> tuple[str, str, str]:
+    heads = row.heading_path if row.title in row.heading_path else (row.title, *row.heading_path)
+    return "\n".join(heads), row.text, row.path.rpartition(".")[0] or row.path
 
 
-def _name(row: Row) -> str:
-    return row.path.rpartition(".")[0] or row.path
+def _indexed(parts: tuple[str, str, str]) -> str:
+    """The title and the headings count twice."""
+    heads, text, name = map(_terms, parts)
+    return " ".join((*heads, *heads, *text, *name))

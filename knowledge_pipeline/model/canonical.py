@@ -187,5 +187,6 @@ def span_text(elements: dict[str, Element], spans: Sequence[Span]) -> str:
 
 def language_of(text: str) -> str:
     """`ko`, `en`, or empty. Korean technical text is full of Latin letters, so a little Hangul decides."""
-    hangul, latin = len(_HANGUL.findall(text)), len(_LATIN.findall(text))
-    return "ko" if hangul * 20 > latin else "en" if latin else ""
+    if (hangul := len(_HANGUL.findall(text))) and hangul * 20 > len(_LATIN.findall(text)):
+        return "ko"
+    return "en" if _LATIN.search(text) else ""

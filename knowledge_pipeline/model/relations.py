@@ -1,7 +1,7 @@
 """The rows that duplicate detection writes. None holds document text: relations are listed with no access check."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -56,3 +56,16 @@ class Relation(Record, frozen=True, kw_only=True):
     ended: bool = False
     decided_by: str
     decided_at: datetime
+
+
+class Match(NamedTuple):
+    """Two different texts that are alike. If one contains the other, `a` is the part."""
+
+    a: str
+    b: str
+    kind: Kind
+    evidence: Evidence
+
+    @property
+    def texts(self) -> frozenset[str]:
+        return frozenset((self.a, self.b))

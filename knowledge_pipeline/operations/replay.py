@@ -20,6 +20,7 @@ from knowledge_pipeline.store.content import Content
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import may_differ
 from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.spread import Cores
 
 
 class Replay(Struct, frozen=True, kw_only=True):
@@ -48,7 +49,9 @@ def replay(run: Run, collection: str, name: str) -> Replay:
 
     with TemporaryDirectory(prefix="kp-replay-") as folder:
         scratch = EmbeddedEngine(Path(folder) / "index")
-        scratch.build(IndexMeta(generation.generation, manifest.contracts, manifest.restrictions), batches())
+        with Cores() as cores:
+            meta = IndexMeta(generation.generation, manifest.contracts, manifest.restrictions)
+            scratch.build(meta, batches(), spread=cores.spread)
         rebuilt = scratch.open(generation.generation)
         digest, chunks = _digest(rebuilt), rebuilt.count()
         differences += [Offender(m.path, f"{m.problem}, once rebuilt") for m in mismatches(rebuilt, content, entries)]

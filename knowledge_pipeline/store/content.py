@@ -11,6 +11,7 @@ from knowledge_pipeline.model.parses import CanonicalDocument
 from knowledge_pipeline.model.records import Chunk
 from knowledge_pipeline.model.releases import Contracts, Entry
 from knowledge_pipeline.model.rows import Batch, Vectors, rows_of
+from knowledge_pipeline.model.spread import grouped
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.frames import from_frame
 
@@ -22,16 +23,8 @@ def by_size(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 
     They go by path, as they were stored. In any other order, each group would read a little of every file.
     """
-    group: list[Entry] = []
-    size = 0
-    for entry in sorted(entries, key=lambda entry: (entry.source, entry.path)):
-        group.append(entry)
-        size += entry.version.characters + 500
-        if size >= BATCH_CHARACTERS:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
+    ordered = sorted(entries, key=lambda entry: (entry.source, entry.path))
+    return grouped(ordered, lambda entry: entry.version.characters + 500, BATCH_CHARACTERS)
 
 
 class Content:
@@ -53,10 +46,10 @@ class Content:
 
     def chunks(self, entries: Sequence[Entry]) -> dict[str, list[Chunk]]:
         """By representation, in reading order."""
-        grouped: dict[str, list[Chunk]] = defaultdict(list)
+        found: dict[str, list[Chunk]] = defaultdict(list)
         for chunk in from_frame(Chunk, self.scan_chunks(entries).sort("ordinal").collect()):
-            grouped[chunk.representation_id].append(chunk)
-        return grouped
+            found[chunk.representation_id].append(chunk)
+        return found
 
     def canonical(self, entries: Sequence[Entry]) -> dict[str, CanonicalDocument]:
         """By parse key."""

@@ -49,7 +49,7 @@ def follow_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _start_worker(memory_mb: int | None) -> None:
+def start_worker(memory_mb: int | None = None) -> None:
     # There is a worker a core already, and each thread of these libraries would reserve memory of its own.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_THREAD_LIMIT="1")
     follow_parent()
@@ -68,7 +68,7 @@ def _pool(workers: int, memory_mb: int | None) -> "ProcessPool":
     import pebble
 
     pebble.CONSTS.sleep_unit = 0.02  # its default makes a one-document run wait for most of its time
-    return pebble.ProcessPool(workers, _TASKS_A_WORKER, _start_worker, [memory_mb], _LockKeeper())
+    return pebble.ProcessPool(workers, _TASKS_A_WORKER, start_worker, [memory_mb], _LockKeeper())
 
 
 def _end(pool: "ProcessPool") -> None:

@@ -104,14 +104,14 @@ def test_the_changes_turn_one_text_into_the_other(start, old, new, end):
 
 
 def test_signatures_are_a_storage_format():
-    signature = sign("", Text("Close valve V-1 first. 밸브를 먼저 닫는다."))
+    signature = sign(("", "Close valve V-1 first. 밸브를 먼저 닫는다."))
     assert ids.bytes_digest(signature.keys + signature.sketch)[:16] == "70da66d3f1bd2d29"
 
 
 def test_signing_loads_no_scipy_and_leaves_datasketch_usable():
     script = (
-        "import sys; from knowledge_pipeline.stages.relate.shingles import Text, sign\n"
-        "sign('', Text('close the valve')); assert 'scipy' not in sys.modules\n"
+        "import sys; from knowledge_pipeline.stages.relate.shingles import sign\n"
+        "sign(('', 'close the valve')); assert 'scipy' not in sys.modules\n"
         "from datasketch import MinHashLSH"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

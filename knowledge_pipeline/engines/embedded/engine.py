@@ -17,6 +17,7 @@ from knowledge_pipeline.engines.embedded.damage import naming_damage, record_che
 from knowledge_pipeline.engines.embedded.index import SEAL, EmbeddedIndex, Seal
 from knowledge_pipeline.engines.embedded.segments import Segment, write_segment
 from knowledge_pipeline.model.rows import Batch, IndexMeta
+from knowledge_pipeline.model.spread import Spread, here
 
 _MAX_DEAD_SHARE = 0.25  # deleted rows cost time and skew BM25
 _MERGE_BELOW_ROWS = 4096
@@ -69,12 +70,19 @@ class EmbeddedEngine:
             return False
 
     def build(
-        self, meta: IndexMeta, batches: Iterable[Batch], base: str | None = None, without: Collection[str] = ()
+        self,
+        meta: IndexMeta,
+        batches: Iterable[Batch],
+        base: str | None = None,
+        without: Collection[str] = (),
+        spread: Spread = here,
     ) -> None:
         with naming_damage(self._folder / base) if base else nullcontext():
-            self._build(meta, batches, base, without)
+            self._build(meta, batches, base, without, spread)
 
-    def _build(self, meta: IndexMeta, batches: Iterable[Batch], base: str | None, without: Collection[str]) -> None:
+    def _build(
+        self, meta: IndexMeta, batches: Iterable[Batch], base: str | None, without: Collection[str], spread: Spread
+    ) -> None:
         self.drop(meta.generation)
         folder = self._folder / meta.generation
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -97,7 +105,7 @@ class EmbeddedEngine:
                     segments.append(write_segment(folder / "segments", live, parent.batch(live.tolist())))
         for batch in batches:
             numbers = np.arange(next_row, next_row + len(batch.rows))
-            writer.add(enumerate(batch.rows, next_row))
+            writer.add(next_row, batch.rows, terms.row_terms(batch.rows, spread))
             segments.append(write_segment(folder / "segments", numbers, batch))
             next_row += len(batch.rows)
         writer.seal()

@@ -9,7 +9,7 @@ from pathlib import Path
 import tantivy
 from tantivy import FieldType, Occur, Query
 
-from knowledge_pipeline.engines.terms import query_terms, row_terms
+from knowledge_pipeline.engines.terms import query_terms
 from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Filter, Period, Row, Terms
 
 REVISION = 3  # raise it when the schema changes
@@ -79,12 +79,12 @@ class KeywordWriter:
         for document_id in document_ids:
             self._writer.delete_documents_by_term("document_id", document_id)
 
-    def add(self, numbered: Iterable[tuple[int, Row]]) -> None:
-        for number, row in numbered:
+    def add(self, first: int, rows: Iterable[Row], terms: Iterable[str]) -> None:
+        for number, (row, words) in enumerate(zip(rows, terms, strict=True), first):
             document = tantivy.Document()
             document.add_integer("row", number)
             document.add_integer("ordinal", row.ordinal)
-            document.add_text("words", row_terms(row))
+            document.add_text("words", words)
             for name in TERM_FIELDS:
                 value = getattr(row, name)
                 for term in (value,) if isinstance(value, str) else value or ():

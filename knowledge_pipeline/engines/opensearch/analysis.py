@@ -43,10 +43,10 @@ TEXT_FIELDS = {
 }
 
 
-def derived_fields(row: Row) -> dict[str, Any]:
+def derived_fields(row: Row, row_terms: str) -> dict[str, Any]:
     """What is indexed beside the row's own fields."""
     title = () if row.title in row.heading_path else (row.title,)
-    return {"labels": [*title, row.path.rpartition(".")[0]], "terms": terms.row_terms(row)}
+    return {"labels": [*title, row.path.rpartition(".")[0]], "terms": row_terms}
 
 
 def keyword_query(text: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from knowledge_pipeline.engines.opensearch.client import Client, Refused
 from knowledge_pipeline.engines.opensearch.index import MISSING, OpenSearchIndex, description
 from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.model.rows import Batch, IndexMeta
+from knowledge_pipeline.model.spread import Spread, here
 from knowledge_pipeline.store.catalog import Store
 
 _MAX_DEAD_SHARE = 0.25  # deleted rows cost time and skew BM25
@@ -102,7 +103,12 @@ class OpenSearchEngine:
         return bool(stats["_all"]["primaries"].get("docs", {}).get("deleted", 0) <= _MAX_DEAD_SHARE * rows)
 
     def build(
-        self, meta: IndexMeta, batches: Iterable[Batch], base: str | None = None, without: Collection[str] = ()
+        self,
+        meta: IndexMeta,
+        batches: Iterable[Batch],
+        base: str | None = None,
+        without: Collection[str] = (),
+        spread: Spread = here,
     ) -> None:
         self._store.create()
         self.active()  # refuses another project's alias before any work is done
@@ -115,7 +121,7 @@ class OpenSearchEngine:
         else:
             self._create(name, meta.contracts.model.dimensions)
             batches = chain(_rows_without(parent, frozenset(without)), batches) if parent else batches
-        rows += self._client.bulk(name, layout.index_actions(batches))
+        rows += self._client.bulk(name, layout.index_actions(batches, spread))
         self._seal(name, meta, rows)
 
     def drop(self, generation: str) -> None:

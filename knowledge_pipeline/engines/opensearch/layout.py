@@ -6,7 +6,9 @@ from typing import Any
 import msgspec
 
 from knowledge_pipeline.engines.opensearch import analysis
+from knowledge_pipeline.engines.terms import row_terms
 from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Batch, Filter, IndexMeta, Period, Terms
+from knowledge_pipeline.model.spread import Spread
 
 REVISION = 1  # raise it when the mappings change
 VECTOR = "vector"
@@ -40,12 +42,12 @@ def seal(meta: IndexMeta, store_id: str, rows: int) -> dict[str, Any]:
     return {"store": store_id, "rows": rows, **named, **msgspec.to_builtins(meta)}
 
 
-def index_actions(batches: Iterable[Batch]) -> Iterator[bytes]:
+def index_actions(batches: Iterable[Batch], spread: Spread) -> Iterator[bytes]:
     """A chunk's id is its `_id`, so a request that is sent twice does no harm."""
     encode = msgspec.json.Encoder().encode
     for rows, vectors in batches:
-        for row, vector in zip(rows, vectors, strict=True):
-            source = {**msgspec.structs.asdict(row), **analysis.derived_fields(row), VECTOR: vector.tolist()}
+        for row, vector, terms in zip(rows, vectors, row_terms(rows, spread), strict=True):
+            source = {**msgspec.structs.asdict(row), **analysis.derived_fields(row, terms), VECTOR: vector.tolist()}
             yield b"%b\n%b\n" % (encode({"index": {"_id": row.chunk_id}}), encode(source))
 
 

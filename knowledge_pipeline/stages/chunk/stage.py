@@ -13,7 +13,10 @@ from knowledge_pipeline.stages.chunk.cutting import cut
 from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.registry import servable
 from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.spread import in_order, usable_cores
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
+
+_AHEAD = 64  # documents
 
 
 def _inputs(run: Run, source: str) -> Inputs | None:
@@ -30,15 +33,21 @@ def _work(run: Run, source: str, window: Window) -> Done:
         entry for entry in entries if entry.version.characters and entry.version.representation_id not in chunked
     ]
 
+    def parsed() -> Iterator[tuple[Entry, CanonicalDocument]]:
+        for group in by_size(entries):
+            canonical = content.canonical(group)
+            yield from ((entry, canonical[entry.version.parse_key]) for entry in group)
+
     def documents() -> Iterator[list[Chunk]]:
         chunk = partial(_chunks, run.encoder(), contracts)
-        # The tokenizer lets go of the GIL, so one document is counted while another is cut.
-        with run.progress(f"Chunking {source}", len(entries)) as advance, ThreadPoolExecutor(2) as pool:
-            for group in by_size(entries):
-                canonical = content.canonical(group)
-                for chunks in pool.map(chunk, group, (canonical[entry.version.parse_key] for entry in group)):
-                    yield chunks
-                    advance(1)
+        # Most of the work is the tokenizer's, which lets go of the GIL and would need 0.3 GB in every process.
+        with (
+            run.progress(f"Chunking {source}", len(entries)) as advance,
+            ThreadPoolExecutor(usable_cores() + 1) as pool,
+        ):
+            for chunks in in_order(pool, lambda pair: chunk(*pair), parsed(), _AHEAD):
+                yield chunks
+                advance(1)
 
     partition = run.store.chunks[run.store.place_of(source)]
     return Done(commit_in_batches(partition, documents(), lambda chunk: 600 + len(chunk.text)))

@@ -19,6 +19,7 @@ from knowledge_pipeline.model.releases import (
 from knowledge_pipeline.model.rows import Batch, IndexMeta
 from knowledge_pipeline.store.content import Content
 from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.spread import Cores
 
 _PACKAGES = ("knowledge-pipeline", "dagster", "deltalake", "polars", "openvino", "sentence-transformers", "tantivy")
 
@@ -84,7 +85,8 @@ def build_generation(run: Run, collection: str, draft: Draft) -> Generation:
                 advance(len(batch.rows))
 
     meta = IndexMeta(generation.generation, draft.contracts, draft.restrictions)
-    engine.build(meta, batches(), base.generation if base else None, list(replaced))
+    with Cores() as cores:
+        engine.build(meta, batches(), base.generation if base else None, list(replaced), cores.spread)
     return generation
 
 

@@ -1,10 +1,11 @@
 """The documents of a collection as duplicate detection sees them: one text each, under certain terms."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
+from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
 import polars as pl
@@ -19,6 +20,7 @@ from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 
 _READABLE = ("live", "quarantined")
+_IN_MEMORY_BYTES = 64 << 20
 Terms = tuple[tuple[TermsDifference, object], ...]
 
 
@@ -64,6 +66,24 @@ class Documents:
         for group in by_size(self.entries(texts)):
             for row in canonical.read(canonical.having({entry.version.parse_key for entry in group})):
                 yield row.text_digest, "\n\n".join(element.text for element in row.elements)
+
+    @contextmanager
+    def at_hand(self, texts: Iterable[str]) -> Iterator[Callable[[str], str]]:
+        """Gives these texts in any order, which the table would do only by reading all of itself each time.
+
+        Many wait in a file that has no name. One that no document has is empty.
+        """
+        places: dict[str, tuple[int, int]] = {}
+        with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+            for digest, text in self.read(texts):
+                places[digest] = file.tell(), file.write(text.encode())
+
+            def text_of(digest: str) -> str:
+                start, size = places.get(digest, (0, 0))
+                file.seek(start)
+                return file.read(size).decode()
+
+            yield text_of
 
     @cached_property
     def listing(self) -> pl.DataFrame:

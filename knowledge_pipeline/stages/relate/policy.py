@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import datetime
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from knowledge_pipeline.model.relations import Action, Evidence, Kind, Relation
+from knowledge_pipeline.model.relations import Action, Evidence, Kind, Match, Relation
 from knowledge_pipeline.stages.relate.documents import Document
 
 DETECTOR = "detector-3"  # raise it when a threshold or a rule changes: everything is then judged again
@@ -18,19 +17,6 @@ _WITHOUT_DIFFERENCE: dict[Kind, Action] = {
     "contained": "MARK_CONTAINMENT",
     "semantic": "QUARANTINE_FOR_REVIEW",
 }
-
-
-class Match(NamedTuple):
-    """Two different texts that are alike. If one contains the other, `a` is the part."""
-
-    a: str
-    b: str
-    kind: Kind
-    evidence: Evidence
-
-    @property
-    def texts(self) -> frozenset[str]:
-        return frozenset((self.a, self.b))
 
 
 def among_copies(holders: list[Document], now: datetime) -> Iterator[Relation]:

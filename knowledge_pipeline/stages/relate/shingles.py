@@ -81,8 +81,9 @@ def combine(columns: list[Hashes]) -> Hashes:
     return mixed
 
 
-def sign(digest: str, text: Text) -> Signature:
+def sign(named: tuple[str, str]) -> Signature:
     """The keys are the MinHash bands, which near copies share, and then the anchors, which an excerpt shares."""
+    digest, text = named[0], Text(named[1])
     minhash = _blank_minhash().copy()
     for start in range(0, len(text.distinct), _MINHASH_BATCH):
         minhash.update_batch(text.distinct[start : start + _MINHASH_BATCH].tolist())

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now
-from knowledge_pipeline.model.relations import EXACT, Relation
+from knowledge_pipeline.model.relations import EXACT, Match, Relation
 from knowledge_pipeline.model.releases import Cursor
 from knowledge_pipeline.stages.relate.documents import Documents
-from knowledge_pipeline.stages.relate.policy import DETECTOR, Match, among_copies, of_match
+from knowledge_pipeline.stages.relate.policy import DETECTOR, among_copies, of_match
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.table import Partition, among
 from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.spread import Cores
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window
 
 _SOURCE, _EMBEDDED = "source:", "embeddings"
@@ -97,10 +98,11 @@ def _search(run: Run, collection: str, documents: Documents, fresh: set[str], be
         found |= {match.texts: match for match in proposals(documents, contracts, asking)}
     if not (fresh or bereft):
         return found
-    overlaps = Overlaps(documents)
-    shared = list(overlaps.of(fresh))
-    alone = {text for text, kind in bereft if kind != "semantic"}.difference(*(match.texts for match in shared))
-    return found | {match.texts: match for match in (*shared, *overlaps.of(alone))}
+    with Cores() as cores:
+        overlaps = Overlaps(documents, cores.spread)
+        shared = list(overlaps.of(fresh))
+        alone = {text for text, kind in bereft if kind != "semantic"}.difference(*(match.texts for match in shared))
+        return found | {match.texts: match for match in (*shared, *overlaps.of(alone))}
 
 
 def _standing(table: Partition[Relation], texts: Set[str] | None) -> list[Relation]:

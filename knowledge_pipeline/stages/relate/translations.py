@@ -7,13 +7,12 @@ from functools import cache, partial
 import numpy as np
 import polars as pl
 
-from knowledge_pipeline.model.relations import Evidence, Signature
+from knowledge_pipeline.model.relations import Evidence, Match, Signature
 from knowledge_pipeline.model.releases import Contracts
 from knowledge_pipeline.model.rows import Vectors
 from knowledge_pipeline.stages.relate.differences import between_languages
 from knowledge_pipeline.stages.relate.documents import Documents
 from knowledge_pipeline.stages.relate.lookup import Signatures
-from knowledge_pipeline.stages.relate.policy import Match
 from knowledge_pipeline.stages.relate.signing import signed
 from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.table import among
@@ -40,10 +39,10 @@ def proposals(documents: Documents, contracts: Contracts, digests: Set[str]) -> 
         forth = nearest((digest for digest in {*digests, *newly_signed} if digest in own), own, other)
         back = nearest({b for b, _ in forth.values()}, other, own)
         found |= {(min(a, b), max(a, b)): cosine for a, (b, cosine) in forth.items() if back.get(b, "-")[0] == a}
-    texts = dict(documents.read(digest for pair in found for digest in pair))
-    for (a, b), cosine in sorted(found.items()):
-        if a in texts and b in texts:
-            yield Match(a, b, "semantic", Evidence(cosine=cosine, in_text=between_languages(texts[a], texts[b])))
+    with documents.at_hand(digest for pair in found for digest in pair) as text_of:
+        for (a, b), cosine in sorted(found.items()):
+            if all(texts := (text_of(a), text_of(b))):
+                yield Match(a, b, "semantic", Evidence(cosine=cosine, in_text=between_languages(*texts)))
 
 
 def nearest(digests: Iterable[str], own: Signatures, other: Signatures) -> dict[str, tuple[str, float]]:

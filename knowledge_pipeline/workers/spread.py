@@ -1,0 +1,67 @@
+"""Keeps every core busy with a stage's own Python code, which one process runs on one core at most."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import cached_property, partial
+from typing import TypeVar
+
+from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.machine import cores
+from knowledge_pipeline.model.spread import grouped
+from knowledge_pipeline.workers.pool import SPAWN, start_worker
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+_WORTH_STARTING = 3_000_000  # characters; less is done before the workers would have paid for their start
+_TASK = 200_000  # characters
+_MOST_WORKERS = 8  # as many as one process can feed
+
+
+def usable_cores() -> int:
+    return min(cores(), _MOST_WORKERS)
+
+
+def in_order(executor: Executor, function: Callable[[A], T], items: Iterable[A], ahead: int) -> Iterator[T]:
+    """Like `executor.map`, which would take all items at once."""
+    running: deque[Future[T]] = deque()
+    for item in items:
+        running.append(executor.submit(function, item))
+        if len(running) > ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+class Cores(ExitStack):
+    """`spread` works in this process at first, and in workers once there has been much to do.
+
+    Each worker imports the function's module, so that should be a light one.
+    """
+
+    _done = 0
+
+    def spread(self, function: Callable[[A], T], items: Iterable[A], characters: Callable[[A], int]) -> Iterator[T]:
+        tasks = grouped(items, characters, _TASK)
+        while self._done < _WORTH_STARTING or cores() == 1:
+            if not (task := next(tasks, None)):
+                return
+            self._done += sum(map(characters, task))
+            yield from map(function, task)
+        try:
+            for results in in_order(self._pool, partial(_each, function), tasks, 4 * usable_cores()):
+                yield from results
+        except BrokenExecutor:
+            raise PipelineError("A worker died, perhaps for lack of memory. Nothing is lost: run again.") from None
+
+    @cached_property
+    def _pool(self) -> Executor:
+        pool = ProcessPoolExecutor(usable_cores(), SPAWN, start_worker)
+        self.callback(pool.shutdown, cancel_futures=True)
+        return pool
+
+
+def _each(function: Callable[[A], T], items: list[A]) -> list[T]:
+    return list(map(function, items))
