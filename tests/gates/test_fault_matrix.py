@@ -80,7 +80,11 @@ def altered_text(c):
 
 def deleted_document_left_in_the_engine(c):
     gone = c.held["old.md"].document_id
-    c.patch(c.engine, "build", lambda build: lambda meta, given, base, out: build(meta, given, base, set(out) - {gone}))
+
+    def sparing(build):
+        return lambda meta, given, base, out, spread: build(meta, given, base, set(out) - {gone}, spread)
+
+    c.patch(c.engine, "build", sparing)
 
 
 def stale_revision(c):

@@ -38,7 +38,8 @@ def listing(*keys, more=False):
     """An answer that the real server cannot be made to give, or not quickly."""
     rest = "<ETag>1</ETag><Size>1</Size><LastModified>2027-01-01T00:00:00Z</LastModified>"
     entries = "".join(f"<Contents><Key>{key}</Key>{rest}</Contents>" for key in keys)
-    return Answer(200, f"<R><IsTruncated>{str(more).lower()}</IsTruncated>{entries}</R>".encode())
+    body = f"<R><IsTruncated>{str(more).lower()}</IsTruncated>{entries}</R>"
+    return Answer(200, body.encode(), (("Date", "Fri, 01 Jan 2027 01:00:00 GMT"),))
 
 
 def test_keys_become_paths_as_in_a_folder(s3, bucket, put):
