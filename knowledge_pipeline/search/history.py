@@ -20,12 +20,12 @@ from knowledge_pipeline.engines.embedded.engine import EmbeddedEngine
 from knowledge_pipeline.model.access import Access
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import PipelineError
-from knowledge_pipeline.model.force import Succession
 from knowledge_pipeline.model.records import Chunk, Registration
 from knowledge_pipeline.model.releases import Contracts, Cursor, Entry
 from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Terms, rows_of
-from knowledge_pipeline.model.timeline import Stretch, in_force_then, stretches
+from knowledge_pipeline.model.timeline import stretches
 from knowledge_pipeline.search.citations import past_entries
+from knowledge_pipeline.search.past import Past, version_key
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.content import Content, by_size
@@ -42,9 +42,8 @@ def history_folder(settings: Settings, collection: str) -> Path:
 class _State(Struct, frozen=True):
     versions: tuple[int, ...]  # of the tables that it was read from
     index: Index
-    today: Registry
-    documents: dict[str, list[Registration]]
-    timelines: dict[str, list[Stretch]]  # by source object
+    past: Past
+    revoked: set[str]  # the principals that may read nothing
     access: dict[str, Access]  # who may read each version today, by key
 
 
@@ -58,14 +57,7 @@ class History:
 
     def view(self, as_of: datetime, held: frozenset[str]) -> tuple[Index, Filter]:
         state = self._current()
-        waiting = {key for key, timeline in state.timelines.items() if all(s.start > as_of for s in timeline)}
-        succession = Succession(state.today.supersessions, waiting)
-        documents = () if held & state.today.revocations.everywhere else state.documents.values()
-        then = (
-            _key(Entry.of(*found))
-            for rows in documents
-            if (found := in_force_then(succession.standing(rows), state.timelines, as_of))
-        )
+        then = () if held & state.revoked else state.past.keys(as_of)
         keys = (key for key in then if key in state.access and state.access[key].permits(held))
         return state.index, Filter(must=(Terms("allow", frozenset(keys)),))
 
@@ -94,7 +86,7 @@ class History:
         for row in from_frame(Registration, today.history().sort("seq").collect()):
             rows[row.source_object_id].append(row)
         readable = (entry for own in rows.values() for entry in past_entries(own, today.revocations, today.cursor.at))
-        access = {_key(entry): entry.access for entry in readable}
+        access = {version_key(entry): entry.access for entry in readable}
         rows_ready = {key: [row for row in own if row.seq <= embedded[row.source]] for key, own in rows.items()}
         timelines = {key: stretches(own) for key, own in rows_ready.items()}
         entries = (
@@ -103,9 +95,10 @@ class History:
             for stretch in timelines[key]
             if own[-1].at_source
         )
-        keyed = {_key(entry): replace(entry, access=Access((_key(entry),))) for entry in entries}
+        keyed = {version_key(entry): replace(entry, access=Access((version_key(entry),))) for entry in entries}
         index = self._index(ready, replace(manifest.contracts, index=self._engine.contract), list(keyed.values()))
-        return _State(versions, index, today, today.documents(), timelines, access)
+        past = Past(today.documents().values(), timelines, today.supersessions)
+        return _State(versions, index, past, today.revocations.everywhere, access)
 
     def _index(self, ready: Registry, contracts: Contracts, entries: list[Entry]) -> Index:
         from filelock import FileLock
@@ -159,8 +152,3 @@ class History:
         for chunk in from_frame(Chunk, rows.sort("ordinal").collect()):
             chunks[chunk.representation_id].append(chunk)
         return chunks
-
-
-def _key(entry: Entry) -> str:
-    """Stands in a row's `allow`, so that one filter clause selects versions."""
-    return f"{entry.source_object_id}/{entry.version.representation_id}"

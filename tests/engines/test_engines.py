@@ -113,6 +113,25 @@ def test_a_rare_permission_still_fills_k_close_to_an_exact_search(engine):
     assert len(documents(hits) & {f"d{n}" for n in farthest[-20:]}) >= 19
 
 
+def test_a_filter_of_many_values_holds_in_a_large_index(engine):
+    index = built(
+        engine, [row(f"d{n}", "valve" + " pad" * (n // 200), text_digest=f"t{n % 1000}") for n in range(5000)]
+    )
+
+    def ids(*bounds):
+        return frozenset(f"d{n}" for n in range(*bounds))
+
+    for passing in (ids(0, 5000, 3), ids(4400, 5000), ids(1000, 5000)):  # among the best matches, and far from them
+        others = Terms("document_id", ids(5000) - passing)
+        for filter in (Filter(must=(Terms("document_id", passing),)), Filter(must_not=(others,))):
+            hits = index.keyword("valve", filter, 20)
+            assert len(documents(hits) & passing) == len(hits) == 20
+            assert {int(key[1:]) // 200 for key in documents(hits)} == {min(int(key[1:]) for key in passing) // 200}
+            copies = index.lookup(filter & Filter(must=(Terms("text_digest", frozenset(["t500"])),)), [0], 10)
+            assert {copy.document_id for copy in copies} == ids(500, 5000, 1000) & passing
+            assert len({found.document_id for found in index.lookup(filter, [0], 10)} & passing) == 10
+
+
 def test_an_embedded_index_may_have_more_files_than_the_soft_limit_allows(synced):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     engine = synced.run().engine("main")

@@ -1,6 +1,7 @@
 """What is in force now, and what was in force then."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import chain, permutations
 
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.operations.relate import relate
@@ -83,10 +84,10 @@ def test_a_class_can_withdraw_a_stale_version_and_a_critical_one_blocks(synced):
 
 
 def test_as_of_follows_edits_deletions_and_decisions(synced):
+    base = synced.open()  # it remembers answers from one moment to the next
+
     def then(moment):
-        return {
-            word for text in texts(synced, "dose", as_of=moment) for word in ("five", "six", "nine") if word in text
-        }
+        return {hit.text.split()[3] for hit in base.search("dose", mode="keyword", as_of=moment).hits}
 
     def change(path, dose=None):
         synced.write(path, f"The dose is {dose} litres.") if dose else synced.remove(path)
@@ -102,7 +103,9 @@ def test_as_of_follows_edits_deletions_and_decisions(synced):
 
     relate(synced.run(), "main", "same", ["new.md", "sop.md"])
     synced.sync()
-    assert (then(edited), then(restored)) == ({"six"}, {"nine"})
+    moments = {first: "five", edited: "six", added: "nine", restored: "nine"}
+    for moment in chain.from_iterable(permutations(moments, 2)):
+        assert then(moment) == {moments[moment]}
 
 
 def test_a_rollback_does_not_revive_a_document_that_ended_with_a_later_file(synced):

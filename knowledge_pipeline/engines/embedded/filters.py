@@ -2,6 +2,7 @@
 
 import mmap
 from functools import lru_cache
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy.typing as npt
 import polars as pl
 
 from knowledge_pipeline.model.recent import with_recent
-from knowledge_pipeline.model.rows import Terms
+from knowledge_pipeline.model.rows import Filter, Period, Terms
 
 Mask = npt.NDArray[np.bool_]
 
@@ -17,9 +18,14 @@ _SEGMENTS, _MASKS = 256, 256  # remembered, and for each of them
 _FEW_VALUES = 500
 
 
-def is_bulky(clause: Terms) -> bool:
+def is_bulky(clause: Terms | Period) -> bool:
     """Remembering a mask keeps its clause alive, and that of a search of the past names every document."""
-    return len(clause.values) > _FEW_VALUES
+    return isinstance(clause, Terms) and len(clause.values) > _FEW_VALUES
+
+
+def lean(filter: Filter) -> Filter:
+    """It lets more through. tantivy takes 4 ms over each thousand values of a clause, at every search."""
+    return Filter(tuple(filterfalse(is_bulky, filter.must)), tuple(filterfalse(is_bulky, filter.must_not)))
 
 
 class FilterColumns:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from knowledge_pipeline.engines.base import IndexGone, Scored
 from knowledge_pipeline.engines.embedded.damage import naming_damage
+from knowledge_pipeline.engines.embedded.filters import lean
 from knowledge_pipeline.engines.embedded.keywords import KeywordIndex
 from knowledge_pipeline.engines.embedded.scan import Scan
 from knowledge_pipeline.engines.embedded.segments import Numbers, Segment
@@ -72,12 +73,14 @@ class EmbeddedIndex:
 
     def lookup(self, filter: Filter, ordinals: Collection[int], limit: int) -> list[Row]:
         with naming_damage(self._folder):
+            if (wider := lean(filter)) != filter and len(found := self.keywords.lookup(wider, ordinals, limit)) < limit:
+                positions = self._scan.positions(found)
+                return self._scan.rows(positions[self._scan.passing(filter)[positions]])
             return self._scan.rows(self._scan.positions(self.keywords.lookup(filter, ordinals, limit)))
 
     def keyword(self, query: str, filter: Filter, k: int) -> list[Scored]:
         with naming_damage(self._folder):
-            hits = self._filtered_afterwards(query, filter, k)
-            hits = self.keywords.search(query, filter, k) if hits is None else hits
+            hits = self._keyword_hits(query, filter, k)
             rows = self._scan.rows(self._scan.positions([number for number, _ in hits]))
             return [Scored(row, score) for row, (_, score) in zip(rows, hits, strict=True)]
 
@@ -86,16 +89,17 @@ class EmbeddedIndex:
             positions, scores = self._scan.nearest(query, filter, k)
             return list(map(Scored, self._scan.rows(positions), scores.tolist()))
 
-    def _filtered_afterwards(self, query: str, filter: Filter, k: int) -> list[tuple[int, float]] | None:
-        """The very hits that a filtered search gives, or None if this cannot be sure of them.
+    def _keyword_hits(self, query: str, filter: Filter, k: int) -> list[tuple[int, float]]:
+        """Only without a filter does tantivy skip the rows that cannot win, which is three times as fast.
 
-        Only without a filter does tantivy skip the rows that cannot win, which is three times as fast.
+        So it first tries with less of one, and keeps that result if it is sure to be the same.
         """
-        if self.keywords.count() < _WORTH_SKIPPING:
-            return None
-        passing = self._scan.passing(filter)
-        if 2 * np.count_nonzero(passing) < len(passing):
-            return None
-        hits = self.keywords.search(query, Filter(), depth := 3 * k)
-        kept = list(compress(hits, passing[self._scan.positions([number for number, _ in hits])]))
-        return kept[:k] if len(kept) >= k or len(hits) < depth else None
+        if self.keywords.count() >= _WORTH_SKIPPING:
+            passing = self._scan.passing(filter)
+            wider = lean(filter) if 2 * np.count_nonzero(passing) < len(passing) else Filter()
+            if wider != filter:
+                hits = self.keywords.search(query, wider, depth := 3 * k)
+                kept = list(compress(hits, passing[self._scan.positions([number for number, _ in hits])]))
+                if len(kept) >= k or len(hits) < depth:
+                    return kept[:k]
+        return self.keywords.search(query, filter, k)

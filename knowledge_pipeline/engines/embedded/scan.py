@@ -64,7 +64,7 @@ class Scan:
             for clause in filter.must_not:
                 mask &= ~self._matching(clause, mask)
             mask.flags.writeable = False
-            if not any(isinstance(clause, Terms) and is_bulky(clause) for clause in filter.must + filter.must_not):
+            if not any(map(is_bulky, filter.must + filter.must_not)):
                 self._passing = with_recent(known, filter, mask, _MASKS)
         return mask
 
