@@ -9,7 +9,7 @@ from knowledge_pipeline.defs.graph import COLUMNS, NODES
 from knowledge_pipeline.defs.resources import Pipeline
 from knowledge_pipeline.model.releases import Generation
 from knowledge_pipeline.store.table import Partition, Table
-from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.run import Run, steadily
 
 _PREVIEW_ROWS = 5
 
@@ -27,6 +27,7 @@ def of_definition(pipeline: Pipeline, table: Table[Any]) -> dict[str, Any]:
     }
 
 
+@steadily
 def of_materialization(run: Run, table: Table[Any], partition: str, added: int) -> dict[str, Any]:
     """Counts come from the table's log, so they cost no read."""
     own = _own_rows(run, table, partition)

@@ -24,16 +24,18 @@ def sync(run: Run, collections: list[str], *, release: bool = True) -> Summary:
     with ExitStack() as held:
         with run.progress("Waiting for another sync", None):  # this one would only repeat its work
             held.enter_context(run.store.objects.lock("sync"))
-        tally, plan = Tally(run, collections), make_plan(run, collections)
-        for source in plan.sources:
-            heartbeat(run, source)
-            run.scans[source] = plan.sources[source].scan
+        with run.store.steady():
+            tally, plan = Tally(run, collections), make_plan(run, collections)
+            for source in plan.sources:
+                heartbeat(run, source)
+                run.scans[source] = plan.sources[source].scan
         if plan.pending:
             _carry_out(run, plan, release, errors)
         maintain(run, nightly=run.full)
         for collection in collections:
             notify(run, collection)
-        return tally.summary(errors)
+        with run.store.steady():
+            return tally.summary(errors)
 
 
 def _carry_out(run: Run, plan: Plan, release: bool, errors: list[str]) -> None:

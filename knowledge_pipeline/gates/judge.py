@@ -45,7 +45,8 @@ def judge(seen: Inspection, *gates: str) -> list[Verdict]:
 
 def _verdict(seen: Inspection, gate: str) -> Verdict:
     try:
-        judgement = CHECKS[gate](seen)
+        with seen.run.store.steady():
+            judgement = CHECKS[gate](seen)
     except IndexGone as error:
         judgement = Judgement(
             "failed",

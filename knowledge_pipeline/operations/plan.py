@@ -12,7 +12,7 @@ from knowledge_pipeline.stages.identify.stage import IDENTIFY
 from knowledge_pipeline.stages.index.stage import INDEX, candidate
 from knowledge_pipeline.stages.parse.stage import PARSE
 from knowledge_pipeline.stages.relate.stage import RELATE
-from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.run import Run, steadily
 
 INGEST = (PARSE, IDENTIFY, CHUNK, EMBED)
 RELEASE = (RELATE, INDEX)
@@ -32,6 +32,7 @@ class Plan(NamedTuple):
         return any(source.first_stage for source in self.sources.values()) or any(self.collections.values())
 
 
+@steadily
 def plan_source(run: Run, source: str) -> SourcePlan:
     require_sound_names(run, run.settings.sources[source].collection)
     found = scan(run, source)
@@ -39,6 +40,7 @@ def plan_source(run: Run, source: str) -> SourcePlan:
     return SourcePlan(found, "capture" if found.pending else next(stages, None))
 
 
+@steadily
 def needs_build(run: Run, collection: str) -> bool:
     """Whether the release job has work: a candidate to build or to judge."""
     require_sound_names(run, collection)
@@ -48,11 +50,13 @@ def needs_build(run: Run, collection: str) -> bool:
     return bool(waiting and unjudged(run, collection, waiting))
 
 
+@steadily
 def can_publish(run: Run, collection: str) -> bool:
     waiting = candidate(run, collection)
     return bool(waiting and not any(obstacles(run, collection, waiting)))
 
 
+@steadily
 def make_plan(run: Run, collections: list[str]) -> Plan:
     steps = {"restrict or restore": upkeep_due, "build and judge": needs_build, "publish": can_publish}
     return Plan(

@@ -18,7 +18,7 @@ from knowledge_pipeline.stages.index.stage import candidate
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import outstanding
 from knowledge_pipeline.store.table import among
-from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.run import Run, steadily
 
 
 class Obstacle(NamedTuple):
@@ -76,6 +76,7 @@ def publish(run: Run, collection: str) -> Generation | None:
         return release(run, collection, generation)
 
 
+@steadily
 def upkeep_due(run: Run, collection: str) -> bool:
     """Whether the active generation must be narrowed or restored."""
     if not (active := run.active(collection)):

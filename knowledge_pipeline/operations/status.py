@@ -11,7 +11,7 @@ from knowledge_pipeline.sources.inbox import set_aside
 from knowledge_pipeline.stages.identify.rules import rules_without_match
 from knowledge_pipeline.stages.index.stage import candidate
 from knowledge_pipeline.store.registry import AT_SOURCE, QUARANTINED, Registry
-from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.run import Run, steadily
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -53,6 +53,7 @@ class CollectionStatus(Struct, frozen=True, kw_only=True):
         return bool(self.blocked or self.held)
 
 
+@steadily
 def collection_status(run: Run, collection: str) -> CollectionStatus:
     active, waiting = run.active(collection), candidate(run, collection)
     registry = Registry.newest(run.store, collection, run.now)

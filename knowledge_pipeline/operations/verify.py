@@ -19,6 +19,7 @@ from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import outstanding
 from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.spread import overlapped
 
 _FROM_BACKUP = "Restore the store from a backup, or point `store` at a new place and run `kp sync`."
 
@@ -100,12 +101,17 @@ class _Collection:
     def blobs(self) -> Iterator[Offender]:
         """Of all that serves, and of all that is in force and so may serve next."""
         entries = [*self._entries.values(), *self._registry.served()[0].values()]
-        for digest, path in {entry.version.raw_digest: entry.path for entry in entries}.items():
-            self._counts["blob"] += 1
+        store, paths = self._run.store, {entry.version.raw_digest: entry.path for entry in entries}
+
+        def fault(digest: str) -> Offender | None:
             try:
-                self._run.store.blob(self._run.settings.collections[self._name].tenant, digest)
+                store.blob(store.settings.collections[self._name].tenant, digest)
             except PipelineError as error:
-                yield Offender(path, str(error))
+                return Offender(paths[digest], str(error))
+            return None
+
+        self._counts["blob"] += len(paths)
+        yield from filter(None, overlapped(fault, paths, lambda _: 0, store.distant))
 
     def chunks(self) -> Iterator[Offender]:
         """Each is the text of its spans in the stored parse, and has a vector."""

@@ -23,6 +23,12 @@ def open_source(store: Store, name: str) -> Source:
     return FilesWithEvents(store, name, files) if source.inbox else files
 
 
+def is_distant(store: Store, name: str) -> bool:
+    """Whether to capture several objects at once. A third party's source is never called from other threads."""
+    source = store.settings.sources[name]
+    return source.uri.startswith("s3://") if _SCHEME.match(source.uri) else store.distant and not source.events_only
+
+
 def _open_listed(store: Store, name: str) -> Source:
     settings, source = store.settings, store.settings.sources[name]
     if source.uri.startswith("git:"):

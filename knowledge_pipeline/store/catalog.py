@@ -1,6 +1,8 @@
 """The store: its format version, its tables and its blobs."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any
 
 import msgspec
@@ -15,6 +17,7 @@ from knowledge_pipeline.model.records import Chunk, Embedding, Mark, Registratio
 from knowledge_pipeline.model.relations import Relation, Signature
 from knowledge_pipeline.model.releases import EntryChange, Generation, Release, Verdict
 from knowledge_pipeline.settings import Settings
+from knowledge_pipeline.store.news import News
 from knowledge_pipeline.store.s3 import S3Access
 from knowledge_pipeline.store.select import open_objects
 from knowledge_pipeline.store.table import Partition, Table
@@ -77,11 +80,24 @@ class Store:
         self.decisions = Table(at, "decisions", Decision, partition_by=_COLLECTION, key=("kind", "subject"), log=True)
         self.alerts = Table(at, "alerts", Alert, partition_by=_COLLECTION, key=("condition",), log=True)
         self.marks = Table(at, "marks", Mark, partition_by=_TENANT, key=("stage", "partition"), log=True)
+        self.distant = settings.store.startswith("s3://")
+        self.news, self._opened = News(), not self.distant
+        for table in self.tables:
+            table.news = self.news
         self._marks: dict[str, tuple[object, dict[tuple[str, str], Mark]]] = {}
 
     @property
     def tables(self) -> list[Table[Any]]:
         return [value for value in vars(self).values() if isinstance(value, Table)]
+
+    def steady(self) -> AbstractContextManager[None]:
+        """See `News`. A table on S3 takes ten round trips to open, so the first call opens them all at once."""
+        if not self._opened:
+            self._opened = True
+            with ThreadPoolExecutor(len(self.tables)) as pool:
+                for table in self.tables:
+                    pool.submit(table.listing)  # whoever needs a table meets its fault again
+        return self.news.steady()
 
     @property
     def id(self) -> str | None:

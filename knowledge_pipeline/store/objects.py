@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
@@ -20,6 +20,9 @@ class Objects(Protocol):
     def uri(self, key: str) -> str: ...
 
     def exists(self, key: str) -> bool: ...
+
+    def each_exists(self, keys: Sequence[str]) -> list[bool]:
+        """For a few keys, in the time of one round trip."""
 
     def read(self, key: str) -> bytes | None:
         """None if there is no such key."""
@@ -56,6 +59,9 @@ class LocalObjects:
         except FileNotFoundError:
             return False
         return True
+
+    def each_exists(self, keys: Sequence[str]) -> list[bool]:
+        return list(map(self.exists, keys))
 
     def read(self, key: str) -> bytes | None:
         try:

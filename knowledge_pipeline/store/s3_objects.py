@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from knowledge_pipeline.model.errors import PipelineError
@@ -64,6 +64,10 @@ class S3Objects:
         if found and folder.endswith("/_delta_log"):
             self._log_seen[folder] = name, time.monotonic()
         return found
+
+    def each_exists(self, keys: Sequence[str]) -> list[bool]:
+        with ThreadPoolExecutor(len(keys)) as pool:
+            return list(pool.map(self.exists, keys))
 
     def scannable(self, sizes: Mapping[str, int]) -> list[list[str] | list[bytes]]:
         """polars asks for a file in several ranges at every scan, which pays only for a large one."""

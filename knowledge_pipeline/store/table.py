@@ -17,6 +17,7 @@ from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.records import Record
 from knowledge_pipeline.store.frames import from_frame, schema_of, to_frame
 from knowledge_pipeline.store.memory import File, Keys, Rows
+from knowledge_pipeline.store.news import News
 from knowledge_pipeline.store.objects import Objects
 
 R = TypeVar("R", bound=Record)
@@ -63,6 +64,8 @@ class Table(Generic[R]):
         self.uri = objects.uri(f"tables/{name}")
         self.schema = pl.Schema({**dict.fromkeys(partition_by, pl.String()), **schema_of(record)})
         self.reopened = 0  # versions from before this last rose may be those of another table
+        self.news = News()  # the store gives all of its tables the same
+        self._asked_at: object = None
         self._objects = objects
         self._delta: DeltaTable | None = None
         self._options: dict[str, str] | None = None  # what `_delta` was opened with; credentials get renewed
@@ -78,21 +81,32 @@ class Table(Generic[R]):
         """The newest version, or None before the first write."""
         with self._guarded():
             options = self._objects.storage_options
-            if self._delta and options == self._options and self._logged(self._delta.version()) and self._is_same():
-                if self._logged(self._delta.version() + 1):
+            if not (self.news.none_since(self._asked_at) and options == self._options):
+                latest, self._asked_at = self.news.latest, None
+                delta = self._newest(options)
+                self.news.notice(self, delta and (self.reopened, delta.version()))
+                self._asked_at, self._options = latest, options
+            return self._delta
+
+    def _newest(self, options: dict[str, str] | None) -> DeltaTable | None:
+        if self._delta and options == self._options:
+            at = self._delta.version()
+            *same, newer = self._objects.each_exists([self._log(at), *self._witness(), self._log(at + 1)])
+            if all(same):
+                if newer:
                     self._delta.update_incremental()
                 return self._delta
-            self.reopened += self._delta is not None
-            self._delta = self._listing = None
-            for partition in list(self._partitions.values()):  # it may be another table, restored from a backup
-                partition.forget()
-            if not (self._objects.exists(f"tables/{self.name}/_delta_log/_last_checkpoint") or self._logged(0)):
-                return None
-            try:
-                self._delta, self._options = DeltaTable(self.uri, storage_options=options), options
-            except TableNotFoundError:
-                return None
-            return self._delta
+        self.reopened += self._delta is not None
+        self._delta = self._listing = None
+        for partition in list(self._partitions.values()):  # it may be another table, restored from a backup
+            partition.forget()
+        if not any(self._objects.each_exists([f"tables/{self.name}/_delta_log/_last_checkpoint", self._log(0)])):
+            return None
+        try:
+            self._delta = DeltaTable(self.uri, storage_options=options)
+        except TableNotFoundError:
+            return None
+        return self._delta
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -103,16 +117,16 @@ class Table(Generic[R]):
                 cause = " ".join(re.sub(r"\x1b\[[0-9;]*m|↳", "", str(error)).split())
                 raise PipelineError(f"The table {self.uri} cannot be used: {cause}") from None
 
-    def _is_same(self) -> bool:
+    def _witness(self) -> list[str]:
         """A restored or rebuilt table may have reached the same version, but its newest file has another name."""
         if not (self._listing and self._listing[1]) or time.monotonic() < self._trusted_until:
-            return True
+            return []
         newest = max((files[-1] for files in self._listing[1].values()), key=lambda file: file.last)
         self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
-        return self._objects.exists(f"tables/{self.name}/{newest.path}")
+        return [f"tables/{self.name}/{newest.path}"]
 
-    def _logged(self, version: int) -> bool:
-        return self._objects.exists(f"tables/{self.name}/_delta_log/{version:020}.json")
+    def _log(self, version: int) -> str:
+        return f"tables/{self.name}/_delta_log/{version:020}.json"
 
     def version(self) -> int:
         delta = self.open()
@@ -159,6 +173,7 @@ class Table(Generic[R]):
         """Appends what `produce` returns. If anyone commits in between, `produce` runs again on the newer table."""
         with self._guarded():
             for attempt in range(_COMMIT_ATTEMPTS):
+                self._asked_at = None
                 version = (self.open() or self._create()).version()
                 frame = produce().with_columns(seq=pl.lit(version + 1, pl.Int64))
                 if frame.is_empty():
@@ -177,12 +192,15 @@ class Table(Generic[R]):
                         return frame
                 except CommitFailedError:
                     time.sleep(random.uniform(0, 0.005 * (attempt + 1)))
+                finally:
+                    self.news.announce()
         raise PipelineError(f"Other writers keep changing the table {self.name}. Nothing is lost: run again.")
 
     def compact(self, *, force: bool = False) -> None:
         """Merges small files once they pile up. Replaced files stay for an hour, for readers that listed them."""
-        small = sum(file.size < _SMALL_FILE_BYTES // 2 for file in self.files())
-        if small - len(self.partitions()) < (1 if force else _COMPACT_AT_FILES):
+        partitions = self.listing().values()
+        small = sum(file.size < _SMALL_FILE_BYTES // 2 for files in partitions for file in files)
+        if small - len(partitions) < (1 if force else _COMPACT_AT_FILES):
             return
         with self._guarded():
             assert self._delta
@@ -200,6 +218,7 @@ class Table(Generic[R]):
                 delta.vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False, full=True)
 
     def _create(self) -> DeltaTable:
+        failure = DeltaError("it is not there after it was created")
         try:
             write_deltalake(
                 self.uri,
@@ -210,12 +229,12 @@ class Table(Generic[R]):
                 storage_options=self._objects.storage_options,
                 commit_properties=CommitProperties(max_commit_retries=0),
             )
-        except DeltaError:
-            if not self.open():  # else another process created it first
-                raise
-        delta = self.open()
-        assert delta
-        return delta
+        except DeltaError as error:  # another process may have created it first
+            failure = error
+        self._asked_at = None
+        if delta := self.open():
+            return delta
+        raise failure
 
 
 class Partition(Generic[R]):

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.encoder.select import configured_encoder, known_card
@@ -19,6 +20,9 @@ from knowledge_pipeline.model.releases import Contracts, Generation
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.generations import Generations
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 CHUNKER_REVISION = 1  # raise it when `stages.chunk` cuts differently
 
@@ -59,6 +63,7 @@ class Run:
         """The generation that the pointer names or, if the pointer is lost or old, the one that was last published."""
         generations = self.generations(collection)
         name = self.engine(collection).active()
+        self.store.news.notice(collection, name)
         if (release := generations.last_published()) and release.generation > (name or ""):
             name = release.generation
         try:
@@ -93,3 +98,14 @@ class Run:
         contracts = self.contracts(collection)
         assert contracts
         return contracts
+
+
+def steadily(read: Callable[Concatenate[Run, P], T]) -> Callable[Concatenate[Run, P], T]:
+    """For a function that reads much, takes no lock and does not need what is committed while it runs."""
+
+    @wraps(read)
+    def steady(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with run.store.steady():
+            return read(run, *args, **kwargs)
+
+    return steady

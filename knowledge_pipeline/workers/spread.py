@@ -1,8 +1,8 @@
-"""Keeps every core busy with a stage's own Python code, which one process runs on one core at most."""
+"""Keeps every core busy: with processes for a stage's own Python code, and with threads while it waits for S3."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TypeVar
@@ -18,6 +18,8 @@ T = TypeVar("T")
 _WORTH_STARTING = 3_000_000  # characters; less is done before the workers would have paid for their start
 _TASK = 200_000  # characters
 _MOST_WORKERS = 8  # as many as one process can feed
+_REQUESTS = 16  # at once
+_GROUP_BYTES, _GROUP_OBJECTS = 64 << 20, 256
 
 
 def usable_cores() -> int:
@@ -33,6 +35,16 @@ def in_order(executor: Executor, function: Callable[[A], T], items: Iterable[A],
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
+
+
+def overlapped(function: Callable[[A], T], items: Iterable[A], size: Callable[[A], int], distant: bool) -> Iterator[T]:
+    """Like `map`, for a function that fetches or stores `size` bytes. Threads would only slow a local disk down."""
+    if not distant:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        for group in grouped(items, lambda item: max(size(item), _GROUP_BYTES // _GROUP_OBJECTS), _GROUP_BYTES):
+            yield from pool.map(function, group)
 
 
 class Cores(ExitStack):

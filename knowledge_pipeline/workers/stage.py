@@ -67,7 +67,7 @@ class Stage:
         run.store.create()
         if self.needs_model:
             run.encoder()
-        with run.store.objects.lock(f"{self.name}-{partition}"):
+        with run.store.objects.lock(f"{self.name}-{partition}"), run.store.steady():
             mark, inputs = self.mark(run, partition), self.inputs(run, partition)
             if inputs is None or not _behind(run, mark, inputs):
                 return 0

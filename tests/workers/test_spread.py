@@ -1,4 +1,5 @@
 import os
+import threading
 from multiprocessing import active_children
 
 import pytest
@@ -35,6 +36,19 @@ def test_a_worker_that_dies_is_reported(two_cores, monkeypatch):
     monkeypatch.setattr(spread, "_WORTH_STARTING", 0)
     with spread.Cores() as cores, pytest.raises(PipelineError, match="run again"):
         list(cores.spread(os._exit, [1], int))
+
+
+def test_waits_overlap_in_order_and_only_so_many_bytes_are_fetched_ahead():
+    together, fetched = threading.Barrier(4, timeout=60), []
+
+    def fetch(number):
+        together.wait()
+        fetched.append(number)
+        return number
+
+    results = spread.overlapped(fetch, range(40), lambda _: 16 << 20, distant=True)
+    assert next(results) == 0 and max(fetched) < 4
+    assert list(results) == list(range(1, 40))
 
 
 def built(root):

@@ -1,6 +1,7 @@
 """Copies what a scan found changed into blobs, and records a snapshot of each such path."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -11,10 +12,12 @@ from knowledge_pipeline.model.records import Snapshot
 from knowledge_pipeline.model.text import decode
 from knowledge_pipeline.sources.base import Source, SourceObject
 from knowledge_pipeline.sources.inbox.stream import Streamed
+from knowledge_pipeline.sources.select import is_distant
 from knowledge_pipeline.sources.sorting import Listed
 from knowledge_pipeline.stages.capture.scan import DELETED, NAME, PURGED, Purges, Scan, planned_or_new_scan
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
+from knowledge_pipeline.workers.spread import overlapped
 from knowledge_pipeline.workers.stage import commit_in_batches
 
 _MAX_SIDECAR_BYTES = 1 << 20
@@ -49,15 +52,15 @@ def _observe(run: Run, name: str, found: Scan) -> Iterator[list[Snapshot]]:
         return [replace(row, event_time=min(moment, row.observed_at), modified_at=row.modified_at or moment)]
 
     with run.progress(f"Reading {name}", len(found.changed)) as advance:
-        for listed in found.changed:
-            snapshot = _snapshot(run, name, found.source, listed, purges)
+        take = partial(_snapshot, run, name, found.source, purges)
+        for snapshot in overlapped(take, found.changed, lambda listed: listed.item.size, is_distant(run.store, name)):
             if _observation(snapshot) != unchanged.get(snapshot.path):
                 yield dated(snapshot)
             advance(1)
     for path in found.missing:
         yield dated(_absence(run, found, path))
     if found.marker:  # last, since recording it uses it up
-        row = _snapshot(run, name, found.source, Listed(found.marker, (), "the completion marker"), purges)
+        row = _snapshot(run, name, found.source, purges, Listed(found.marker, (), "the completion marker"))
         yield [replace(row, source_revision=found.marker.revision)]
 
 
@@ -77,7 +80,7 @@ def _observation(row: Snapshot) -> tuple[object, ...]:
     return row.state, row.reason, row.source_revision, row.format, row.raw_digest, row.sidecar
 
 
-def _snapshot(run: Run, name: str, source: Source, listed: Listed, purges: Purges) -> Snapshot:
+def _snapshot(run: Run, name: str, source: Source, purges: Purges, listed: Listed) -> Snapshot:
     item, now = listed.item, utc_now()
     times = [time for part in (item, *listed.sidecars) if (time := part.event_time or part.modified_at)]
     bare = Snapshot(

@@ -15,6 +15,7 @@ from knowledge_pipeline.stages.parse.ocr import LongScan
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.workers.cluster import map_on_cluster, shared_store
 from knowledge_pipeline.workers.pool import call_isolated, map_isolated
+from knowledge_pipeline.workers.spread import overlapped
 
 Parser = Callable[[bytes, str, int], Parsed]
 Outcome = Parsed | ParseError | LongScan
@@ -27,6 +28,7 @@ _FEW, _LIGHT = 8, {"markdown", "mdx", "text", "html", "csv"}
 class Attempt(NamedTuple):
     tenant: str
     raw_digest: str
+    size: int
     format: str
     timeout: float
 
@@ -46,9 +48,13 @@ def try_all(
     if len(attempts) <= _FEW and all(attempt.format in _LIGHT for attempt in attempts.values()):
         yield from ((key, _try_alone(store, parser, attempt, long)) for key, attempt in attempts.items())
         return
+
+    def task(key: str) -> tuple[str, tuple[bytes, str, int]]:
+        return key, _arguments(store, attempts[key], long)
+
     for keys in [[key] for key in attempts] if long else [list(attempts)]:
         timeout = attempts[keys[0]].timeout
-        tasks = ((key, _arguments(store, attempts[key], long)) for key in keys)
+        tasks = overlapped(task, keys, lambda key: attempts[key].size, store.distant)
         for key, future in map_isolated(parser, tasks, len(keys), timeout, limits.max_memory_mb):
             yield key, _outcome(future, timeout, limits)
 

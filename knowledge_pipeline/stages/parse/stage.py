@@ -86,7 +86,9 @@ def _parse_all(
 def _outcomes(run: Run, tenant: str, due: dict[str, Snapshot]) -> Iterator[tuple[str, Parsed | ParseError]]:
     """Long scans come last, each with every core of a machine and with time in proportion to its pages."""
     timeout, long_scans = run.settings.parsing.timeout_seconds, {}
-    attempts = {key: Attempt(tenant, row.raw_digest or "", row.format or "", timeout) for key, row in due.items()}
+    attempts = {
+        key: Attempt(tenant, row.raw_digest or "", row.size, row.format or "", timeout) for key, row in due.items()
+    }
     for key, outcome in try_all(run.store, parse_task, attempts):
         if isinstance(outcome, LongScan):
             long_scans[key] = attempts[key]._replace(timeout=timeout * (1 + outcome.pages / QUICK_PAGES))
