@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
 from typing import TypeVar
 
 from knowledge_pipeline.model.errors import PipelineError
@@ -62,18 +64,44 @@ class Cores(ExitStack):
                 return
             self._done += sum(map(characters, task))
             yield from map(function, task)
-        try:
-            for results in in_order(self._pool, partial(_each, function), tasks, 4 * usable_cores()):
-                yield from results
-        except BrokenExecutor:
-            raise PipelineError("A worker died, perhaps for lack of memory. Nothing is lost: run again.") from None
+        for results in in_order(self._threads, partial(self._in_a_worker, function), tasks, 4 * usable_cores()):
+            yield from results
 
     @cached_property
-    def _pool(self) -> Executor:
-        pool = ProcessPoolExecutor(usable_cores(), SPAWN, start_worker)
-        self.callback(pool.shutdown, cancel_futures=True)
-        return pool
+    def _threads(self) -> Executor:
+        """One to wait for each worker."""
+        threads, self._idle = ThreadPoolExecutor(usable_cores()), SimpleQueue[Connection]()
+        self.callback(threads.shutdown, cancel_futures=True)
+        for _ in range(usable_cores()):
+            # Not `ProcessPoolExecutor`: its workers share a pipe, and it hangs if one is killed while it writes there.
+            ours, theirs = SPAWN.Pipe()
+            (worker := SPAWN.Process(target=_serve, args=(theirs,), daemon=True)).start()
+            theirs.close()
+            self.callback(worker.join)
+            self.callback(worker.kill)
+            self._idle.put(ours)
+        return threads
+
+    def _in_a_worker(self, function: Callable[[A], T], items: list[A]) -> list[T]:
+        pipe = self._idle.get()
+        try:
+            pipe.send((function, items))
+            answer: list[T] | Exception = pipe.recv()
+        except (EOFError, OSError):
+            raise PipelineError("A worker died, perhaps for lack of memory. Nothing is lost: run again.") from None
+        finally:
+            self._idle.put(pipe)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
 
-def _each(function: Callable[[A], T], items: list[A]) -> list[T]:
-    return list(map(function, items))
+def _serve(pipe: Connection) -> None:
+    start_worker()
+    with suppress(EOFError, OSError):  # the parent has gone
+        while True:
+            function, items = pipe.recv()
+            try:
+                pipe.send(list(map(function, items)))
+            except Exception as error:
+                pipe.send(error)

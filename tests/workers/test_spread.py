@@ -1,6 +1,8 @@
 import os
+import struct
 import threading
 from multiprocessing import active_children
+from multiprocessing.connection import Connection
 
 import pytest
 
@@ -32,10 +34,21 @@ def test_little_work_stays_here_and_much_goes_to_workers_in_order(two_cores):
     assert set(active_children()) <= before
 
 
-def test_a_worker_that_dies_is_reported(two_cores, monkeypatch):
+def die_while_answering(_):
+    def send_half(pipe, data):
+        os.write(pipe.fileno(), struct.pack("!i", len(data)) + data[: len(data) // 2])
+        os._exit(1)
+
+    Connection._send_bytes = send_half
+
+
+@pytest.mark.parametrize(
+    ("function", "error"), [(os._exit, PipelineError), (die_while_answering, PipelineError), (len, TypeError)]
+)
+def test_a_worker_that_dies_or_fails_is_reported(two_cores, monkeypatch, function, error):
     monkeypatch.setattr(spread, "_WORTH_STARTING", 0)
-    with spread.Cores() as cores, pytest.raises(PipelineError, match="run again"):
-        list(cores.spread(os._exit, [1], int))
+    with spread.Cores() as cores, pytest.raises(error):
+        list(cores.spread(function, [1], int))
 
 
 def test_waits_overlap_in_order_and_only_so_many_bytes_are_fetched_ahead():
