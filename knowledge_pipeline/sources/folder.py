@@ -8,7 +8,7 @@ from pathlib import Path
 
 from knowledge_pipeline.model.errors import SourceError
 from knowledge_pipeline.sources.base import Listing, SourceObject
-from knowledge_pipeline.sources.sidecars import described, require_no_sidecar
+from knowledge_pipeline.sources.sidecars import SecondLook, described
 from knowledge_pipeline.sources.spelling import add_listed, readable_name
 
 _READ_ATTEMPTS = 4
@@ -24,6 +24,7 @@ class FolderSource:
         """`own_files` are the pipeline's own, which are no documents even where they lie in the folder."""
         self._root = root
         self._own = {str(path) for path in own_files}
+        self._again = SecondLook(lambda folder: (readable_name(file.name) for file in Path(folder).iterdir()))
 
     def list(self) -> Listing:
         objects: dict[str, SourceObject] = {}
@@ -85,12 +86,16 @@ class FolderSource:
                     data = file.read()
                     if _revision(os.fstat(file.fileno())) == _revision(before):
                         if item.revision and item.revision != _revision(before):
-                            beside = (readable_name(file.name) for file in Path(item.key).parent.iterdir())
-                            require_no_sidecar(item.path.rpartition("/")[2], beside)
+                            self._look_again(item, datetime.fromtimestamp(before.st_ctime, UTC))
                         return data
             except OSError as error:
                 raise SourceError(f"it cannot be read: {error.strerror}") from None
         raise SourceError("it keeps changing while it is read")
+
+    def _look_again(self, item: SourceObject, written: datetime) -> None:
+        folder, name = Path(item.key).parent, item.path.rpartition("/")[2]
+        # The folder's own times count too, since a file server's clock may be behind ours.
+        self._again.require_no_sidecar(str(folder), name, written, datetime.now(UTC), _revision(folder.stat()))
 
     def exists(self, path: str) -> bool:
         # The name must be listed as it is spelt: a disk that ignores case would find a file that was renamed.

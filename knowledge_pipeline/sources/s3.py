@@ -2,22 +2,25 @@
 
 import unicodedata
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 from knowledge_pipeline.model.errors import SourceError, UsageError
 from knowledge_pipeline.sources.base import Listing, SourceObject
-from knowledge_pipeline.sources.sidecars import described, require_no_sidecar
+from knowledge_pipeline.sources.sidecars import LATENCY, SecondLook, described
 from knowledge_pipeline.sources.spelling import add_listed
 from knowledge_pipeline.store.s3 import Location, S3Access, reporting
 
 _MARKERS = ("/", "_$folder$")  # what consoles and Hadoop leave for a folder
-_LATENCY = timedelta(seconds=5)  # from reading a page to dating its answer
 
 
 def _folder(key: str) -> str:
     return key[: key.rfind("/") + 1]
+
+
+def _date_of(answer: dict[str, Any]) -> datetime:
+    return parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"])
 
 
 class S3Source:
@@ -30,6 +33,7 @@ class S3Source:
             raise UsageError(f"{uri} is both a source and the store. Give the store a prefix of its own.")
         inside = own and own.bucket == self._bucket and own.prefix.startswith(self._prefix)
         self._own = own.prefix if own and inside else None
+        self._again = SecondLook(lambda folder: (self._describe(entry).path for entry in self._within(folder)))
 
     def list(self) -> Listing:
         objects: dict[str, SourceObject] = {}
@@ -50,7 +54,7 @@ class S3Source:
                 if began and entry["LastModified"] >= began:
                     written_meanwhile.add(_folder(entry["Key"]))
                 yield entry
-            began = began or parsedate_to_datetime(page["ResponseMetadata"]["HTTPHeaders"]["date"]) - _LATENCY
+            began = began or _date_of(page) - LATENCY
         for folder in written_meanwhile:
             yield from (entry for entry in self._within(folder) if described(entry["Key"]))
 
@@ -98,7 +102,7 @@ class S3Source:
             answer = self._s3.client.get_object(Bucket=self._bucket, Key=item.key)
             data = bytes(answer["Body"].read())
             if item.revision and not item.revision.startswith(answer["ETag"].strip('"')):
-                require_no_sidecar(item.path, (self._describe(each).path for each in self._within(_folder(item.key))))
+                self._again.require_no_sidecar(_folder(item.key), item.path, answer["LastModified"], _date_of(answer))
         return data
 
     def exists(self, path: str) -> bool:

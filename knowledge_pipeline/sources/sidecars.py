@@ -1,9 +1,12 @@
 """Which sidecar belongs to which file. Any letter case counts, since missing one would leak."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
 
 from knowledge_pipeline.model.errors import SourceError
 from knowledge_pipeline.model.metadata import SIDECAR_SUFFIX
+
+LATENCY = timedelta(seconds=5)  # by which a date may be off from the moment that it stands for
 
 
 def described(path: str) -> str | None:
@@ -18,7 +21,22 @@ def names_of(path: str) -> Iterable[str]:
     return dict.fromkeys((lowered, lowered.rpartition(".")[0]))
 
 
-def require_no_sidecar(path: str, beside: Iterable[str]) -> None:
-    """For bytes that are newer than their listing, which may have missed the sidecar that was written for them."""
-    if not set(names_of(path)).isdisjoint(map(described, beside)):
-        raise SourceError("it changed while it was being captured, and its sidecar may have too")
+class SecondLook:
+    """For bytes that are newer than their listing, which may have missed the sidecar that was written for them.
+
+    One look at a folder serves every file that was written well before it, so a mass change lists it only a few times.
+    """
+
+    def __init__(self, names_in: Callable[[str], Iterable[str]]) -> None:
+        self._names_in = names_in
+        self._looks: dict[str, tuple[datetime, object, set[str | None]]] = {}
+
+    def require_no_sidecar(
+        self, folder: str, name: str, written: datetime, now: datetime, state: object = None
+    ) -> None:
+        """A look is not used again once the folder's `state` is another."""
+        look = self._looks.get(folder)
+        if not (look and written < look[0] - LATENCY and look[1] == state):
+            look = self._looks[folder] = now, state, set(map(described, self._names_in(folder)))
+        if not look[2].isdisjoint(names_of(name)):
+            raise SourceError("it changed while it was being captured, and its sidecar may have too")
