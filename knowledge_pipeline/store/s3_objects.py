@@ -3,12 +3,15 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.store.lease import Lease
 from knowledge_pipeline.store.s3 import Location, S3Access, reporting
+
+T = TypeVar("T")
 
 _SMALL_FILE_BYTES = 1 << 20
 _CACHE_BYTES = 64 << 20
@@ -40,6 +43,15 @@ class _FileCache:
 _files = _FileCache()
 
 
+def _at_once(request: Callable[[str], T], keys: Sequence[str]) -> list[T]:
+    with ThreadPoolExecutor(16) as pool:
+        try:
+            answers = pool.map(request, keys)
+        except RuntimeError:  # the main thread has returned, and an application's own thread searches on
+            answers = map(request, keys)
+        return list(answers)
+
+
 class S3Objects:
     def __init__(self, s3: S3Access, uri: str) -> None:
         self._s3, self._place = s3, Location.of(uri)
@@ -66,8 +78,7 @@ class S3Objects:
         return found
 
     def each_exists(self, keys: Sequence[str]) -> list[bool]:
-        with ThreadPoolExecutor(len(keys)) as pool:
-            return list(pool.map(self.exists, keys))
+        return _at_once(self.exists, keys)
 
     def scannable(self, sizes: Mapping[str, int]) -> list[list[str] | list[bytes]]:
         """polars asks for a file in several ranges at every scan, which pays only for a large one."""
@@ -77,8 +88,7 @@ class S3Objects:
             if size <= min(_SMALL_FILE_BYTES, room):
                 small[key], room = _files.get(self.uri(key)), room - size
         if missing := [key for key, data in small.items() if data is None]:
-            with ThreadPoolExecutor(16) as pool:
-                small.update(zip(missing, pool.map(self._table_file, missing), strict=True))
+            small.update(zip(missing, _at_once(self._table_file, missing), strict=True))
         held, large = [data for data in small.values() if data], [self.uri(key) for key in sizes if key not in small]
         return [group for group in (large, held) if group]
 

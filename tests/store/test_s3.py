@@ -59,6 +59,12 @@ def test_objects_behave_alike_on_disk_and_on_s3(kind, s3, bucket, tmp_path):
     assert not objects.exists("a/1")
 
 
+def test_a_thread_can_go_on_reading_after_the_main_thread_has_returned(s3, bucket, monkeypatch):
+    (objects := objects_of(s3, bucket)).create("a", b"x")
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
+    assert objects.each_exists(["a", "b"]) == [True, False]
+
+
 def test_writers_that_race_lose_and_repeat_no_row(s3, bucket):
     def write(writer):
         own = table(s3, bucket)["a"]
