@@ -5,13 +5,18 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from knowledge_pipeline.encoder.select import known_card
+from knowledge_pipeline.encoder.tokens import Counting
 from knowledge_pipeline.workers.run import Run
 
 
-def warm_up_model(run: Run) -> None:
+def warm_up_model(run: Run, *, lasting: bool = False) -> None:
+    """A `lasting` process would need the full tokenizer sooner or later, and one sync would wait a second for it."""
+
     def load() -> None:
         with suppress(Exception):
-            run.encoder().warm_up()
+            (encoder := run.encoder()).warm_up()
+            if lasting and isinstance(encoder, Counting):
+                encoder.tokenizer()
 
     if known_card(run.settings):
         threading.Thread(target=load).start()

@@ -28,7 +28,7 @@ def watch(first: Run, collection: str | None, *, release: bool) -> Generator[Sum
     """Yields the outcome of each sync, without end. A failed one is tried again at the next turn."""
     store, full = first.store, first.full
     expectations.warm_up()
-    warm_up_model(first)
+    warm_up_model(first, lasting=True)
     while True:
         settings = store.settings
         with _noticing(settings) as (changed, replaced):
