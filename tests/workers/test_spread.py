@@ -43,11 +43,16 @@ def die_while_answering(_):
 
 
 @pytest.mark.parametrize(
-    ("function", "error"), [(os._exit, PipelineError), (die_while_answering, PipelineError), (len, TypeError)]
+    ("function", "error", "message"),
+    [
+        (os._exit, PipelineError, "run again"),
+        (die_while_answering, PipelineError, "run again"),
+        (len, TypeError, "has no len"),
+    ],
 )
-def test_a_worker_that_dies_or_fails_is_reported(two_cores, monkeypatch, function, error):
+def test_a_worker_that_dies_or_fails_is_reported(two_cores, monkeypatch, function, error, message):
     monkeypatch.setattr(spread, "_WORTH_STARTING", 0)
-    with spread.Cores() as cores, pytest.raises(error):
+    with spread.Cores() as cores, pytest.raises(error, match=message):
         list(cores.spread(function, [1], int))
 
 
