@@ -10,6 +10,7 @@ from knowledge_pipeline.sources.inbox.beside import FilesWithEvents
 from knowledge_pipeline.sources.inbox.standalone import EventSource
 from knowledge_pipeline.sources.places import open_place
 from knowledge_pipeline.store.catalog import Store
+from knowledge_pipeline.store.s3 import SCHEME
 
 ENTRY_POINTS = "knowledge_pipeline.sources"
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
@@ -26,7 +27,7 @@ def open_source(store: Store, name: str) -> Source:
 def is_distant(store: Store, name: str) -> bool:
     """Whether to capture several objects at once. A third party's source is never called from other threads."""
     source = store.settings.sources[name]
-    return source.uri.startswith("s3://") if _SCHEME.match(source.uri) else store.distant and not source.events_only
+    return source.uri.startswith(SCHEME) if _SCHEME.match(source.uri) else store.distant and not source.events_only
 
 
 def _open_listed(store: Store, name: str) -> Source:

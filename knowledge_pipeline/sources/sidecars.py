@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from knowledge_pipeline.model.errors import SourceError
 from knowledge_pipeline.model.metadata import SIDECAR_SUFFIX
@@ -21,6 +22,12 @@ def names_of(path: str) -> Iterable[str]:
     return dict.fromkeys((lowered, lowered.rpartition(".")[0]))
 
 
+class _Look(NamedTuple):
+    at: datetime
+    state: object
+    described: set[str | None]
+
+
 class SecondLook:
     """For bytes that are newer than their listing, which may have missed the sidecar that was written for them.
 
@@ -29,14 +36,14 @@ class SecondLook:
 
     def __init__(self, names_in: Callable[[str], Iterable[str]]) -> None:
         self._names_in = names_in
-        self._looks: dict[str, tuple[datetime, object, set[str | None]]] = {}
+        self._looks: dict[str, _Look] = {}
 
     def require_no_sidecar(
         self, folder: str, name: str, written: datetime, now: datetime, state: object = None
     ) -> None:
         """A look is not used again once the folder's `state` is another."""
         look = self._looks.get(folder)
-        if not (look and written < look[0] - LATENCY and look[1] == state):
-            look = self._looks[folder] = now, state, set(map(described, self._names_in(folder)))
-        if not look[2].isdisjoint(names_of(name)):
+        if not (look and written < look.at - LATENCY and look.state == state):
+            look = self._looks[folder] = _Look(now, state, set(map(described, self._names_in(folder))))
+        if not look.described.isdisjoint(names_of(name)):
             raise SourceError("it changed while it was being captured, and its sidecar may have too")

@@ -18,7 +18,7 @@ from knowledge_pipeline.model.relations import Relation, Signature
 from knowledge_pipeline.model.releases import EntryChange, Generation, Release, Verdict
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.store.news import News
-from knowledge_pipeline.store.s3 import S3Access
+from knowledge_pipeline.store.s3 import SCHEME, S3Access
 from knowledge_pipeline.store.select import open_objects
 from knowledge_pipeline.store.table import Partition, Table
 
@@ -80,7 +80,7 @@ class Store:
         self.decisions = Table(at, "decisions", Decision, partition_by=_COLLECTION, key=("kind", "subject"), log=True)
         self.alerts = Table(at, "alerts", Alert, partition_by=_COLLECTION, key=("condition",), log=True)
         self.marks = Table(at, "marks", Mark, partition_by=_TENANT, key=("stage", "partition"), log=True)
-        self.distant = settings.store.startswith("s3://")
+        self.distant = settings.store.startswith(SCHEME)
         self.news, self._opened = News(), not self.distant
         for table in self.tables:
             table.news = self.news

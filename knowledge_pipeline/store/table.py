@@ -6,7 +6,7 @@ import threading
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 import polars as pl
@@ -83,30 +83,26 @@ class Table(Generic[R]):
             options = self._objects.storage_options
             if not (self.news.none_since(self._asked_at) and options == self._options):
                 latest, self._asked_at = self.news.latest, None
-                delta = self._newest(options)
-                self.news.notice(self, delta and (self.reopened, delta.version()))
+                self._refresh(options)
+                self.news.notice(self, self._delta and (self.reopened, self._delta.version()))
                 self._asked_at, self._options = latest, options
             return self._delta
 
-    def _newest(self, options: dict[str, str] | None) -> DeltaTable | None:
+    def _refresh(self, options: dict[str, str] | None) -> None:
         if self._delta and options == self._options:
             at = self._delta.version()
             *same, newer = self._objects.each_exists([self._log(at), *self._witness(), self._log(at + 1)])
             if all(same):
                 if newer:
                     self._delta.update_incremental()
-                return self._delta
+                return
         self.reopened += self._delta is not None
         self._delta = self._listing = None
         for partition in list(self._partitions.values()):  # it may be another table, restored from a backup
             partition.forget()
-        if not any(self._objects.each_exists([f"tables/{self.name}/_delta_log/_last_checkpoint", self._log(0)])):
-            return None
-        try:
-            self._delta = DeltaTable(self.uri, storage_options=options)
-        except TableNotFoundError:
-            return None
-        return self._delta
+        if any(self._objects.each_exists([f"tables/{self.name}/_delta_log/_last_checkpoint", self._log(0)])):
+            with suppress(TableNotFoundError):
+                self._delta = DeltaTable(self.uri, storage_options=options)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
