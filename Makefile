@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEMO := .demo
@@ -30,16 +29,20 @@ services: $(INSTALLED)  ## OpenSearch and an S3 server on loopback, until Ctrl-C
 bench: $(INSTALLED)  ## Benchmarks; see docs/benchmarks.md
 	$(BIN)/python -m benchmarks $(ARGS)
 
-lock: $(INSTALLED)  ## Pin today's versions in constraints.txt
-	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
-		-o constraints.txt
+lock:  ## Pin the latest releases that resolve in constraints.txt
+	@sh tools/environment.sh
+	$(BIN)/uv pip compile -q pyproject.toml --upgrade --all-extras --universal --no-header --no-annotate \
+		--python-version $$(cat .python-version) -o constraints.txt
 
 clean:
 	rm -rf .venv $(DEMO)
 
+ifneq ($(shell sh tools/environment.sh --check && echo same),same)
+.PHONY: $(INSTALLED)
+endif
+
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON.")'
-	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install -q --disable-pip-version-check uv; }
+	@sh tools/environment.sh
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -c constraints.txt -e '.[dev]'
 	@# The NLTK inside LlamaIndex refuses data files that are hard links.
 	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt --link-mode=copy --no-deps --reinstall llama-index-core

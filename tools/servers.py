@@ -81,7 +81,7 @@ def _answer(port: int, path: str) -> bytes | None:
         connection.request("GET", path)
         response = connection.getresponse()
         return response.read() if response.status == 200 else None
-    except (OSError, HTTPException):
+    except OSError, HTTPException:
         return None
     finally:
         connection.close()

@@ -46,14 +46,14 @@ def diff(
         raise UsageError("Give at most two generations, or one document and at most two of its versions.")
 
 
-def _show_generations(found: "GenerationDiff", most: int | None) -> None:
+def _show_generations(found: GenerationDiff, most: int | None) -> None:
     totals = f"{count(len(found.documents), 'document')} changed, {found.unchanged:,} unchanged"
     say((f"{found.before} -> {found.after}", "bold"), f": {totals}")
     _show_settings(found.contracts)
     say_some([_document_line(change) for change in found.documents], most, "  ")
 
 
-def _document_line(change: "DocumentChange") -> str:
+def _document_line(change: DocumentChange) -> str:
     line, old, new = f"{', '.join(change.changes):<10} {change.path}", change.before, change.after
     if old and new and old.path != new.path:
         line += f"  (from {old.path})"
@@ -62,13 +62,13 @@ def _document_line(change: "DocumentChange") -> str:
     return line
 
 
-def _show_settings(settings: list["Setting"]) -> None:
+def _show_settings(settings: list[Setting]) -> None:
     for setting in settings:
         before, after = ("none" if value is None else value for value in (setting.before, setting.after))
         say("  ", (setting.name, "cyan"), f": {before} -> {after}")
 
 
-def _show_versions(found: "VersionDiff", timezone: str) -> None:
+def _show_versions(found: VersionDiff, timezone: str) -> None:
     before, after = (
         f"{side.revision or side.document_version_id[:12]} ({local_time(side.recorded_at, timezone)})"
         for side in (found.before, found.after)

@@ -59,10 +59,10 @@ def duplicates(
             say(("The latest changes are not compared yet: run `kp sync`.", "yellow"))
 
 
-def _show(groups: "list[Group]", everything: bool, with_source: bool) -> None:
+def _show(groups: list[Group], everything: bool, with_source: bool) -> None:
     from knowledge_pipeline.operations.duplicates import describe
 
-    def name(member: "Member") -> str:
+    def name(member: Member) -> str:
         return f"{member.source + ':' if with_source else ''}{member.path}{'' if member.at_source else ' (gone)'}"
 
     for action, alike in groupby(groups, lambda group: group.action):

@@ -53,7 +53,7 @@ def _field(name: str, *lines: str) -> None:
         say("  ", (f"{'' if at else name:<16}", "dim"), line)
 
 
-def _show_item(item: "Item", timezone: str) -> None:
+def _show_item(item: Item, timezone: str) -> None:
     from knowledge_pipeline.operations.duplicates import describe
 
     say((item.path, "bold"), f" in {item.source}: ", (item.state, "green" if item.state == "ACTIVE" else "yellow"))
@@ -97,7 +97,7 @@ def _show_item(item: "Item", timezone: str) -> None:
     _field("relations", *(f"{link.document.path} {describe(link)} ({link.action})" for link in item.relations))
 
 
-def _show_lineage(lineage: "Lineage") -> None:
+def _show_lineage(lineage: Lineage) -> None:
     _field("chunks", *(f"{link.chunk_id}  {link.place}" for link in lineage.chunks))
     if len(lineage.chunks) == 1:
         _field("spans", *(f"{span.element}[{span.start}:{span.end}]" for span in lineage.chunks[0].spans))
@@ -108,7 +108,7 @@ def _show_lineage(lineage: "Lineage") -> None:
     _field("run", lineage.run_id)
 
 
-def _show_generation(item: "GenerationItem", timezone: str) -> None:
+def _show_generation(item: GenerationItem, timezone: str) -> None:
     row, contracts = item.summary, item.manifest.contracts
     say((row.generation, "bold"), f" in {item.collection}: {row.state}")
     _field("kind", f"{row.kind}, with the content of {row.content_of}, after {row.parent or 'nothing'}")

@@ -10,7 +10,7 @@ import typer
 if TYPE_CHECKING:
     from knowledge_pipeline.workers.run import Run
 
-Command = Callable[..., None]
+type Command = Callable[..., None]
 Config = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="FILE", help="Default: $KP_CONFIG, else ./knowledge.toml.")
 ]
@@ -38,7 +38,7 @@ def root(
         os.environ["KP_CONFIG"] = str(config)
 
 
-def open_run(config: Path | None, *, full: bool = False) -> "Run":
+def open_run(config: Path | None, *, full: bool = False) -> Run:
     from knowledge_pipeline.cli.progress import show_progress
     from knowledge_pipeline.settings import load_settings
 

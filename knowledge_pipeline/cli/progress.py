@@ -23,7 +23,7 @@ def show_progress(label: str, total: int | None) -> Iterator[Advance]:
     def lines() -> None:
         while True:
             print(f"{label}: {done:,} of {total:,}" if total else f"{label}...", file=sys.stderr, flush=True)
-            if finished.wait(_LINE_SECONDS):
+            if not total or finished.wait(_LINE_SECONDS):  # with nothing to count, another line would say nothing new
                 return
 
     def bar() -> None:

@@ -39,7 +39,7 @@ def generations(config: Config = None, collection: Collection = None, all_: All 
             say("  ", (f"and {totals[name] - len(listed):,} more; --all lists them", "dim"))
 
 
-def _notes(row: "Listed") -> str:
+def _notes(row: Listed) -> str:
     kind = (
         row.kind if row.kind == "content" else f"{row.kind} {'to' if row.kind == 'rollback' else 'of'} {row.content_of}"
     )

@@ -103,7 +103,7 @@ def excerpt(text: str, query: str, width: int) -> list[str]:
     return [*shown, "..."] if len(rows) > 1 + _ROWS else shown
 
 
-def _show(number: int, hit: "Hit", query: str) -> None:
+def _show(number: int, hit: Hit, query: str) -> None:
     width = max(20, min(shutil.get_terminal_size().columns, 110) - 3)
     width = width if hit.language != "ko" else width * 3 // 5
     say(f"{number}. ", (hit.citation.label, "bold"), (f"  {hit.score:.2f}", "dim"))

@@ -55,12 +55,12 @@ def status(
     raise typer.Exit(3 if check and any(alerts.values()) else 0)
 
 
-def show_gates(state: "CollectionStatus") -> None:
+def show_gates(state: CollectionStatus) -> None:
     for verdict in state.verdicts:
         say(f"  {verdict.gate:<14}", (verdict.status, STATUS_COLOURS[verdict.status]), "  ", verdict.summary)
 
 
-def show_attention(state: "CollectionStatus", most: int | None) -> None:
+def show_attention(state: CollectionStatus, most: int | None) -> None:
     for reason in state.waiting:
         say(f"  It waits: {reason}.")
     for name, source in state.sources.items():

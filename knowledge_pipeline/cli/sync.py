@@ -98,7 +98,7 @@ def sync(
     raise typer.Exit(1 if summary.errors else 3 if any(s.needs_person for s in summary.status.values()) else 0)
 
 
-def _watch(run: "Run", collection: str | None, release: bool, json: bool) -> None:
+def _watch(run: Run, collection: str | None, release: bool, json: bool) -> None:
     """Reports each sync that has something new to say."""
     from knowledge_pipeline.defs.watch import watch
 
@@ -122,7 +122,7 @@ def _watch(run: "Run", collection: str | None, release: bool, json: bool) -> Non
                 _show_errors(outcome.errors)
 
 
-def _show(summary: "Summary") -> None:
+def _show(summary: Summary) -> None:
     say(("Documents  ", "bold"), ", ".join(f"{n:,} {kind}" for kind, n in summary.documents.items() if n) or "none")
     work = f"{count(summary.work['parsed'], 'document')} parsed, {count(summary.work['embedded'], 'chunk')} embedded"
     say(("Work       ", "bold"), f"{work}, in {summary.seconds:.1f} s")

@@ -47,7 +47,7 @@ def revoke(
         _fail_for_strays(run)
 
 
-def _fail_for_strays(run: "Run") -> None:
+def _fail_for_strays(run: Run) -> None:
     from knowledge_pipeline.operations.strays import stray_warnings
 
     if warnings := stray_warnings(run):
@@ -56,8 +56,8 @@ def _fail_for_strays(run: "Run") -> None:
 
 
 def _show_revoke(
-    run: "Run",
-    rows: list["Decision"],
+    run: Run,
+    rows: list[Decision],
     released: dict[str, str | None],
     name: str | None,
     principal: str | None,

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator
+from copy import replace
 from datetime import timedelta
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import dagster as dg
-from msgspec.structs import replace
 
 from knowledge_pipeline.defs import metadata
 from knowledge_pipeline.defs.graph import NODES, SERVING, tables_of
@@ -28,7 +28,7 @@ from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.table import Table
 from knowledge_pipeline.workers.run import Run
 
-Work = Callable[[Run, str], int]
+type Work = Callable[[Run, str], int]
 
 INGEST: dict[str, Work] = {
     "raw_snapshots": capture,

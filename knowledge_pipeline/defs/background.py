@@ -3,15 +3,11 @@
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future, wait
-from typing import Generic, TypeVar
-
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
 
 WAIT_SECONDS = 3.0
 
 
-class Background(Generic[K, T]):
+class Background[K: Hashable, T]:
     """Each task runs in a thread of its own, so that a slow one holds up neither the tick nor the others."""
 
     def __init__(self) -> None:
@@ -26,7 +22,7 @@ class Background(Generic[K, T]):
         return {key: self._futures.pop(key) for key in tasks if self._futures[key].done()}
 
 
-def _start(task: Callable[[], T]) -> Future[T]:
+def _start[T](task: Callable[[], T]) -> Future[T]:
     future: Future[T] = Future()
 
     def work() -> None:

@@ -31,7 +31,7 @@ def build_definitions(
     *,
     prefix: str | None = None,
     automation_running: bool = True,
-    s3: "S3Resource | None" = None,
+    s3: S3Resource | None = None,
 ) -> dg.Definitions:
     """The definitions of a project, to load as they are or to merge into a code location.
 

@@ -57,7 +57,7 @@ class Lineage:
             _log.warning("An OpenLineage event was not delivered (%s). This run sends no more.", type(fault).__name__)
 
 
-def _event(state: str, run: Run, asset: str, partition: str, step: str, error: BaseException | None) -> "RunEvent":
+def _event(state: str, run: Run, asset: str, partition: str, step: str, error: BaseException | None) -> RunEvent:
     from openlineage.client import event_v2 as ol
     from openlineage.client.facet_v2 import error_message_run, tags_run
 

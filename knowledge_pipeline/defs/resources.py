@@ -36,7 +36,7 @@ class Pipeline:
 
     settings: Settings  # as they were when the definitions were loaded
     prefix: str | None = None
-    s3: "S3Resource | None" = None
+    s3: S3Resource | None = None
     lent: Run | None = None
     after_identify: Callable[[Run, str], object] | None = None
     _store: Store | None = None

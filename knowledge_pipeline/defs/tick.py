@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC
-from typing import TypeVar
 
 import dagster as dg
 import msgspec
@@ -15,8 +14,7 @@ from knowledge_pipeline.defs.resources import Pipeline
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.workers.run import Run
 
-T = TypeVar("T")
-Target = tuple[str, str]  # a job and a partition
+type Target = tuple[str, str]  # a job and a partition
 
 _PATIENCE_SECONDS = 120
 
@@ -59,7 +57,7 @@ class Tick:
         self._requests.append(dg.RunRequest(job_name=self._pipeline.name(job), partition_key=partition, tags=tags))
         return True
 
-    def answers(
+    def answers[T](
         self, background: Background[Target, T], tasks: Mapping[Target, Callable[[], T]]
     ) -> Iterator[tuple[Target, T]]:
         """Runs the task of each target, and yields the answers that have come.

@@ -24,7 +24,7 @@ _GARBAGE = 30_000  # objects; a Dagster run leaves about so many
 _log = logging.getLogger(__name__)
 
 
-def watch(first: Run, collection: str | None, *, release: bool) -> Generator[Summary | Exception, None, None]:
+def watch(first: Run, collection: str | None, *, release: bool) -> Generator[Summary | Exception]:
     """Yields the outcome of each sync, without end. A failed one is tried again at the next turn."""
     store, full = first.store, first.full
     expectations.warm_up()

@@ -42,7 +42,7 @@ def cached_export(folder: Path) -> Export | None:
     """None also if it is incomplete: what cleans a cache removes single files."""
     try:
         export = msgspec.json.decode((folder / RECORD).read_bytes(), type=Export)
-    except (FileNotFoundError, msgspec.DecodeError):
+    except FileNotFoundError, msgspec.DecodeError:
         return None
     model = [folder / GRAPH, (folder / GRAPH).with_suffix(".bin")]
     model += [folder / LAYOUT, folder / TABLE] if export.packed else []

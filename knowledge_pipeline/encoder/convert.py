@@ -6,11 +6,11 @@ Run as a module after `encoder.export` has ended, so that the memory of torch an
 import shutil
 import sys
 import traceback
+from copy import replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 
 from knowledge_pipeline.encoder.cache import GRAPH, LAYOUT, RECORD, TRACE, Export
 from knowledge_pipeline.encoder.feeds import Layout

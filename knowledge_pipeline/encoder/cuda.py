@@ -27,7 +27,7 @@ def has_cuda_device() -> bool:
     return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(devices)) == 0 and devices.value > 0
 
 
-def load_cuda(snapshot: str, tokens: Counting, *, float32: bool) -> "CudaRuntime | None":
+def load_cuda(snapshot: str, tokens: Counting, *, float32: bool) -> CudaRuntime | None:
     """None without a GPU that torch can use. It runs in bf16 only if that agrees with float32 on this device."""
     if not has_cuda_device():
         return None

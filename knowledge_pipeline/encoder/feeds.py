@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from knowledge_pipeline.encoder.cache import LAYOUT, TABLE
 
-Ids = Sequence[int]
+type Ids = Sequence[int]
 
 _STEP = 16  # each new length costs new kernels, which take as long as several dozen tokens
 _HIDDEN = np.float32(-1e4)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from pathlib import Path
 
 import msgspec
@@ -79,12 +80,12 @@ class RemoteEncoder(Counting):
         return query[: offsets[room][0]] if len(offsets) > room else query
 
     def _encode(self, inputs: list[str], session: requests.Session) -> Vectors:
-        batches = [inputs[start : start + self._inputs] for start in range(0, len(inputs), self._inputs)]
+        batches = batched(inputs, self._inputs, strict=False)
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             rows = [row for answer in pool.map(lambda batch: self._request(batch, session), batches) for row in answer]
         return unit_length(np.array(rows, np.float32).reshape(len(inputs), self.card.dimensions))
 
-    def _request(self, inputs: list[str], session: requests.Session) -> list[list[float]]:
+    def _request(self, inputs: Sequence[str], session: requests.Session) -> list[list[float]]:
         """The server's own message is left out of errors: it may quote the documents."""
         body = {"model": self.card.name, "input": inputs, "encoding_format": "float"}
         try:

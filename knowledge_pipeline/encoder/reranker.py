@@ -44,7 +44,7 @@ class Reranker:
         try:
             try:
                 model = CrossEncoder(self._name, local_files_only=True, **options)
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 model = CrossEncoder(self._name, **options)
         except (OSError, ValueError) as error:
             cause = " ".join(str(error).split())[:200].rstrip(".")

@@ -38,7 +38,8 @@ SAMPLES = [
 
 
 def unit_length(vectors: Vectors) -> Vectors:
-    unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), np.float32(1e-12))
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    unit: Vectors = (vectors / lengths).astype(np.float32, copy=False)
     return unit
 
 

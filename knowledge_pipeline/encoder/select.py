@@ -1,9 +1,8 @@
 """Finds the encoder that the settings name, or the one that a generation was built with."""
 
+from copy import replace
 from functools import cache
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.encoder.cache import Export, cached_export, ensure_export, export_folder
@@ -30,8 +29,11 @@ def known_card(settings: Settings) -> ModelCard | None:
         card = export.card
     else:
         return None
-    prompts = {"query_prompt": given.query_prompt, "document_prompt": given.document_prompt}
-    return replace(card, **{name: prompt for name, prompt in prompts.items() if prompt is not None})
+    return replace(
+        card,
+        query_prompt=card.query_prompt if given.query_prompt is None else given.query_prompt,
+        document_prompt=card.document_prompt if given.document_prompt is None else given.document_prompt,
+    )
 
 
 def configured_encoder(settings: Settings) -> Encoder:

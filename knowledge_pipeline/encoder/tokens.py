@@ -2,18 +2,16 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from knowledge_pipeline.encoder.vocabulary import Vocabulary
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 
-T = TypeVar("T")
-
 _WORTH_LOADING = 300_000  # characters; by then the vocabulary table has cost about as much as loading the tokenizer
 
 
-class Lazy(Generic[T]):
+class Lazy[T]:
     """Loads once, also when a warm-up thread and its user ask at the same time."""
 
     def __init__(self, load: Callable[[], T]) -> None:

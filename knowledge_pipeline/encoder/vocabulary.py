@@ -61,7 +61,7 @@ def write_vocabulary(tokenizer: Any, folder: Path, samples: list[str]) -> None:
         (folder / _RULES).write_bytes(msgspec.json.encode(rules))
 
 
-def open_vocabulary(folder: Path) -> "Vocabulary | None":
+def open_vocabulary(folder: Path) -> Vocabulary | None:
     try:
         return Vocabulary(folder, msgspec.json.decode((folder / _RULES).read_bytes(), type=_Rules))
     except FileNotFoundError:

@@ -1,10 +1,10 @@
 """Compares what an engine really holds with what the tables say that it should."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from copy import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from knowledge_pipeline.engines.base import Index
 from knowledge_pipeline.model.releases import Entry

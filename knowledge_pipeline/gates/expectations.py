@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.workers.pool import SPAWN, follow_parent
 
-Columns = dict[str, list[Any]]
-Expectation = dict[str, Any]  # `type` and `kwargs`, as Great Expectations writes them
+type Columns = dict[str, list[Any]]
+type Expectation = dict[str, Any]  # `type` and `kwargs`, as Great Expectations writes them
 
 
 class Unmet(NamedTuple):

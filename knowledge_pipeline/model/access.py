@@ -17,20 +17,20 @@ class Access(Struct, frozen=True):
     deny: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, allow: Iterable[str], deny: Iterable[str] = ()) -> "Access":
+    def of(cls, allow: Iterable[str], deny: Iterable[str] = ()) -> Access:
         return cls(tuple(sorted(set(allow))), tuple(sorted(set(deny))))
 
     def permits(self, held: Set[str]) -> bool:
         return not held.isdisjoint(self.allow) and held.isdisjoint(self.deny)
 
-    def is_within(self, other: "Access") -> bool:
+    def is_within(self, other: Access) -> bool:
         """Whether `other` admits every caller that this admits."""
         if not self.allow:
             return True
         allowed = EVERYONE in other.allow or set(self.allow) <= set(other.allow)
         return allowed and set(other.deny) <= set(self.deny)
 
-    def narrowed_to(self, other: "Access") -> "Access":
+    def narrowed_to(self, other: Access) -> Access:
         """Access that is within both this and `other`."""
         if self.is_within(other):
             return self

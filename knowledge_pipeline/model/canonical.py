@@ -4,11 +4,11 @@ import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import replace
 from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.text import normalize
@@ -23,7 +23,7 @@ _LATIN = re.compile("[A-Za-z]")
 _CELL_NAME = re.compile(r"([A-Z]+)(\d+)")
 
 
-Box = tuple[float, float, float, float]  # left, top, right, bottom, as fractions of the page as it is displayed
+type Box = tuple[float, float, float, float]  # left, top, right, bottom, as fractions of the page as it is displayed
 
 
 class Place(Struct, frozen=True, omit_defaults=True):
@@ -43,7 +43,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
         """Places on the same surface can be joined into one."""
         return self.attachment, self.page, self.slide, self.sheet
 
-    def through(self, last: "Place") -> "Place":
+    def through(self, last: Place) -> Place:
         """The stretch from here to `last`, on the same surface."""
         return replace(
             self,

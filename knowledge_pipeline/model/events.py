@@ -20,7 +20,7 @@ class Fact(Struct, frozen=True, omit_defaults=True):
     doubted_id: str | None = None  # a sound event with this id is its correction
 
 
-Facts = dict[str, Fact]
+type Facts = dict[str, Fact]
 
 
 class Event(Record, frozen=True, kw_only=True):

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from copy import replace
 from datetime import datetime
 from typing import Any
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.access import Access
 from knowledge_pipeline.model.decisions import Decision

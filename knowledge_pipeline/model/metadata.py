@@ -73,7 +73,7 @@ def sidecar_of(given: Any, timezone: str) -> Sidecar:
         raise ValueError("`allow` is null: list the principals, or leave the key out")
     try:
         msgspec.json.encode(given)
-    except (UnicodeEncodeError, RecursionError):
+    except UnicodeEncodeError, RecursionError:
         raise ValueError("it has half of a Unicode surrogate pair, or is nested too deeply") from None
     values = {key: _as_meant(key, value, timezone) for key, value in given.items() if value is not None}
     return msgspec.convert({key: value for key, value in values.items() if value != ""}, Sidecar)

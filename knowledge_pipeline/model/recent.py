@@ -1,12 +1,8 @@
 """Small caches that threads share without a lock."""
 
 from collections.abc import Mapping
-from typing import TypeVar
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 
-def with_recent(known: Mapping[K, V], key: K, value: V, most: int) -> dict[K, V]:
+def with_recent[K, V](known: Mapping[K, V], key: K, value: V, most: int) -> dict[K, V]:
     """The last `most` entries, this one included. It is a new mapping, since another thread may be reading `known`."""
     return dict([*known.items(), (key, value)][-most:])

@@ -25,7 +25,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stale_since: datetime | None = None
 
     @classmethod
-    def of(cls, row: Registration, version: Version, expires_at: datetime | None = None) -> "Entry":
+    def of(cls, row: Registration, version: Version, expires_at: datetime | None = None) -> Entry:
         """An older version is open only to those who may read both it and the newest."""
         return cls(
             document_id=row.document_id,

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import numpy as np
     import numpy.typing as npt
 
-Vectors: TypeAlias = "npt.NDArray[np.float32]"
+type Vectors = npt.NDArray[np.float32]
 
 
 class Row(Struct, frozen=True, kw_only=True):
@@ -128,7 +128,7 @@ class Filter(Struct, frozen=True):
     must: tuple[Terms | Period, ...] = ()
     must_not: tuple[Terms | Period, ...] = ()
 
-    def __and__(self, other: "Filter") -> "Filter":
+    def __and__(self, other: Filter) -> Filter:
         return Filter(self.must + other.must, self.must_not + other.must_not)
 
 

@@ -4,13 +4,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import Generic, TypeVar
-
-Given = TypeVar("Given")
-Made = TypeVar("Made")
 
 
-class Together(Generic[Given, Made]):
+class Together[Given, Made]:
     """Nobody waits for company: a lone caller runs at once, and those who come while all lanes are busy go as one.
 
     For work that is bound by reading memory, as a model's weights, this makes a request

@@ -2,10 +2,10 @@
 
 import getpass
 from collections.abc import Sequence
+from copy import replace
 from typing import Any
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.decisions import Decision, DecisionKind

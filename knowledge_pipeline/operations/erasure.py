@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from copy import replace
 from typing import Any
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.operations.tenants import parts_of, scan_tenant

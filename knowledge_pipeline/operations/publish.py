@@ -1,11 +1,11 @@
 """The only code that moves the pointer: a list of requirements, then a compare-and-swap."""
 
 from collections.abc import Callable, Iterator
+from copy import replace
 from datetime import timedelta
 from typing import NamedTuple
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.gates.inspection import Inspection
@@ -161,7 +161,7 @@ def built_and_accepted(
     """A clone inherits its parent's faults, and these releases wait for nobody. So a refused one is built afresh."""
     try:
         return accept(run, collection, build_generation(run, collection, draft))
-    except (ReleaseRefused, IndexGone):
+    except ReleaseRefused, IndexGone:
         return accept(run, collection, build_generation(run, collection, draft._replace(afresh=True)))
 
 

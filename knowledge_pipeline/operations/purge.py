@@ -4,10 +4,10 @@ The decision is recorded first and a mark last, so the next sync finishes a purg
 """
 
 import shutil
+from copy import replace
 from datetime import timedelta
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now

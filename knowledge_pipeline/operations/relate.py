@@ -1,8 +1,7 @@
 """Records or undoes what a person knows about how documents relate."""
 
 from collections.abc import Sequence
-
-from msgspec.structs import replace
+from copy import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.decisions import Decision, RelationKind

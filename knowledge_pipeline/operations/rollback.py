@@ -1,8 +1,7 @@
 """Puts earlier content back, as a new generation under today's restrictions and tombstones."""
 
 from collections.abc import Mapping
-
-from msgspec.structs import replace
+from copy import replace
 
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import PipelineError, UsageError

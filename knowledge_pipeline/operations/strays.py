@@ -52,11 +52,11 @@ def drop_local_strays(run: Run) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _engine(run: Run, collection: str) -> "OpenSearchEngine":
+def _engine(run: Run, collection: str) -> OpenSearchEngine:
     return cast("OpenSearchEngine", run.engine(collection))
 
 
-def _of_the_same_name(run: Run, alias: Alias) -> "OpenSearchEngine | None":
+def _of_the_same_name(run: Run, alias: Alias) -> OpenSearchEngine | None:
     engines = [] if run.settings.index == "embedded" else [_engine(run, name) for name in run.settings.collections]
     return next((engine for engine in engines if engine.alias == alias.name), None)
 

@@ -1,9 +1,9 @@
 """All that the store holds of a tenant, whichever sources the settings name today."""
 
+from copy import replace
 from typing import Any
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.table import Partition, Table

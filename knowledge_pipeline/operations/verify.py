@@ -78,7 +78,7 @@ def _tables(run: Run, counts: Counter[str]) -> Iterator[Offender]:
                 counts["row"] += (read := len(table.scan_files([file]).collect()))
                 if read != logged:
                     yield Offender(f"{table.name}/{path}", f"has {read:,} rows, and its log says {logged:,}")
-            except (PipelineError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            except PipelineError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException:
                 yield Offender(f"{table.name}/{path}", "is missing or damaged")
 
 

@@ -30,7 +30,7 @@ class Request(NamedTuple):
     rerank: bool | None
 
     @classmethod
-    def checked(cls, query: str, k: int, mode: Mode, neighbours: int, rerank: bool | None) -> "Request":
+    def checked(cls, query: str, k: int, mode: Mode, neighbours: int, rerank: bool | None) -> Request:
         query = normalize(query).strip()
         if mode not in get_args(Mode):
             raise BadSearch(f"Unknown mode {mode!r}. {suggest(str(mode), get_args(Mode))}")
@@ -68,7 +68,7 @@ class Answerer:
         if reranker:
             shortlist = [hit.row for hit in spread(ranked, wanted, max(share, wanted // 3))]
             scores = reranker_named(reranker, self._settings).scores(query, [_with_context(row) for row in shortlist])
-            ranked = ordered(list(map(Scored, shortlist, scores)))
+            ranked = ordered(list(map(Scored, shortlist, scores, strict=True)))
         best = spread(ranked, k, share)
         found = with_copies(index, filter, best, self._authority)
         around = _neighbours(index, filter, [hit.row for hit, _ in found], request.neighbours)

@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from copy import replace
 from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Literal
 
 import polars as pl
 from msgspec import Struct
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.canonical import Place
 from knowledge_pipeline.model.errors import NotFound

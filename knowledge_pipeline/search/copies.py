@@ -9,7 +9,7 @@ from knowledge_pipeline.model.rows import Filter, Row, Terms
 
 MAX_LOOKUP = 10_000
 
-Sameness = tuple[str, datetime | None, datetime | None]
+type Sameness = tuple[str, datetime | None, datetime | None]
 
 
 def sameness(row: Row) -> Sameness:

@@ -10,8 +10,8 @@ from knowledge_pipeline.model.metadata import Scalar
 from knowledge_pipeline.model.rows import Filter, Period, Terms, field_term
 from knowledge_pipeline.model.text import normalize
 
-When = datetime | date | str
-FieldValues = Mapping[str, Scalar | Iterable[Scalar]]
+type When = datetime | date | str
+type FieldValues = Mapping[str, Scalar | Iterable[Scalar]]
 
 MAX_VALUES = 10_000  # of one filter
 MAX_CLAUSES = 100  # each tag and each field is a clause, and OpenSearch limits the clauses of a query

@@ -32,7 +32,7 @@ _LEAST_BEST_KEYWORD = 1.5  # in a few passages no word is rare, and BM25 stays n
 _LETTER_AND_DIGIT = re.compile("[a-z][^0-9]*[0-9]")
 _PIECE = re.compile("[a-z]+|[0-9]{1,3}")
 
-Key = tuple[str, str]
+type Key = tuple[str, str]
 
 
 class Leg(NamedTuple):
@@ -77,7 +77,7 @@ def fuse(wordings: Sequence[str], keyword: Leg, vector: Leg) -> list[Scored]:
     return _by_codes(asked, _keep_places(summed, vector, foreign), matching)
 
 
-def _named(asked: list["_Wording"], foreign: dict[Key, Row]) -> set[Key]:
+def _named(asked: list[_Wording], foreign: dict[Key, Row]) -> set[Key]:
     """The passages in another language that keywords can judge: those with all the query's names.
 
     A question's words also turn up in code samples. So they count only if they single out one document.
@@ -123,7 +123,7 @@ def _vector_lead(leg: Leg) -> dict[Key, float]:
     return {key_of(row): _VECTOR_WEIGHT * (score - floor) / max(1 - floor, 0.01) for row, score in leg.hits}
 
 
-def _by_codes(asked: list["_Wording"], hits: list[Scored], matching: Set[Key]) -> list[Scored]:
+def _by_codes(asked: list[_Wording], hits: list[Scored], matching: Set[Key]) -> list[Scored]:
     """E204 and E205 are neighbours to a model, and to BM25 a code is one word among the others.
 
     So a passage gains by holding the query's codes, and one that has a neighbour instead stays behind the best that
@@ -179,7 +179,7 @@ class _Wording(NamedTuple):
     short: bool  # a few words, rather than a sentence
 
     @classmethod
-    def of(cls, wording: str) -> "_Wording":
+    def of(cls, wording: str) -> _Wording:
         text = plain(wording)
         korean, length = [word[:2] for word in CJK.findall(text)], len(without_function_words(wording).split())
         names, codes = frozenset(query_words(wording)), frozenset(exact_terms(text))

@@ -24,7 +24,7 @@ class Overlay(NamedTuple):
     revoked_principals: frozenset[str]
 
     @classmethod
-    def load(cls, store: Store, collection: str, meta: IndexMeta, now: datetime) -> "Overlay":
+    def load(cls, store: Store, collection: str, meta: IndexMeta, now: datetime) -> Overlay:
         registry, generations = Registry.newest(store, collection, now), Generations(store, collection)
         narrowed = {}
         if is_ahead(registry.cursor, meta.restrictions):

@@ -6,13 +6,13 @@ Its rows hold no access. Each query works out which versions were in force then 
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import replace
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from msgspec import Struct
-from msgspec.structs import replace
 
 from knowledge_pipeline.encoder.select import encoder_for
 from knowledge_pipeline.engines.base import Index, IndexGone

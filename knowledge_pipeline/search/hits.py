@@ -20,7 +20,7 @@ class Citation(Struct, frozen=True):
     places: tuple[Place, ...]
 
     @classmethod
-    def of(cls, row: Row) -> "Citation":
+    def of(cls, row: Row) -> Citation:
         label = ", ".join((row.path, *filter(None, map(str, row.places))))
         return cls(f"{row.representation_id}.{row.chunk_id}", label, row.document_version_id, row.places)
 
@@ -45,7 +45,7 @@ class Neighbour(Struct, frozen=True):
     citation: Citation
 
     @classmethod
-    def of(cls, row: Row) -> "Neighbour":
+    def of(cls, row: Row) -> Neighbour:
         return cls(row.chunk_id, list(row.heading_path), row.text, Citation.of(row))
 
 
@@ -76,7 +76,7 @@ class Hit(Struct, frozen=True, kw_only=True):
     after: list[Neighbour] = []
 
     @classmethod
-    def of(cls, scored: Scored, copies: Sequence[Row] = (), around: Sequence[Row] = ()) -> "Hit":
+    def of(cls, scored: Scored, copies: Sequence[Row] = (), around: Sequence[Row] = ()) -> Hit:
         row, metadata = scored.row, scored.row.metadata
         return cls(
             chunk_id=row.chunk_id,

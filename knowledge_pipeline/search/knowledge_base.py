@@ -48,7 +48,7 @@ class KnowledgeBase:
         self._refreshing = threading.Lock()
 
     @classmethod
-    def open(cls, config: str | os.PathLike[str] | None = None, collection: str | None = None) -> "KnowledgeBase":
+    def open(cls, config: str | os.PathLike[str] | None = None, collection: str | None = None) -> KnowledgeBase:
         """`config` defaults to `KP_CONFIG`, then to `knowledge.toml` in the current folder."""
         return cls(Store(load_settings(config)), collection)
 

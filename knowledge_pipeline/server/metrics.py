@@ -9,7 +9,7 @@ from knowledge_pipeline.model.releases import Verdict
 from knowledge_pipeline.server.overview import Overview
 from knowledge_pipeline.store.generations import generation_number
 
-_Sample = tuple[str, dict[str, str], float]
+type _Sample = tuple[str, dict[str, str], float]
 _GAUGES = {
     "up": "1 if the collection can be searched and its state can be read.",
     "generation": "The number of the active generation.",

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Generic, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
@@ -25,13 +25,12 @@ from knowledge_pipeline.server.overview import Overview, overview
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.workers.run import Run
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 FRESH_SECONDS = 5
 
 
-class Recent(Generic[T]):
+class Recent[T]:
     """A value that is worked out again once it is a few seconds old, by one thread at a time."""
 
     def __init__(self, compute: Callable[[], T]) -> None:
@@ -56,7 +55,7 @@ class Service:
         self.answers = {name: Recent(partial(self._answers, name)) for name in self.bases}
         self.overviews = {name: Recent(partial(self._overview, name)) for name in self.bases}
 
-    async def in_turn(self, request: Request, work: Callable[[], T]) -> T:
+    async def in_turn[T](self, request: Request, work: Callable[[], T]) -> T:
         """Under overload, searches wait here, where one whose caller has given up costs nothing more."""
         waits = self._turns.locked()
         async with self._turns:

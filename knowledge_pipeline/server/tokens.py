@@ -97,6 +97,6 @@ def claimed_issuer(token: str) -> str | None:
     """Unverified: it only chooses among the configured issuers."""
     try:
         issuer = jwt.decode(token, options={"verify_signature": False}).get("iss")
-    except (jwt.PyJWTError, RecursionError):
+    except jwt.PyJWTError, RecursionError:
         return None
     return issuer if isinstance(issuer, str) else None

@@ -1,7 +1,7 @@
 """JSON in and out through msgspec, and the OpenAPI description of the same types."""
 
 import asyncio
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -9,8 +9,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from knowledge_pipeline.server.callers import Refused
-
-T = TypeVar("T")
 
 _BODY_SECONDS = 60
 _REFERENCE = "#/components/schemas/{name}"
@@ -48,12 +46,12 @@ async def read_body(request: Request, limit: int) -> bytes:
                 body += part
                 if len(body) > limit:
                     raise too_large
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         raise Refused(408, "The request did not arrive in full.") from None
     return bytes(body)
 
 
-def decoded(body: bytes, kind: type[T]) -> T:
+def decoded[T](body: bytes, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=kind)
     except msgspec.ValidationError as error:

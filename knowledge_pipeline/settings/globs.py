@@ -11,7 +11,7 @@ from knowledge_pipeline.model.errors import UsageError
 
 
 @cache
-def _matcher(pattern: str) -> "glob.WcMatcher[str]":
+def _matcher(pattern: str) -> glob.WcMatcher[str]:
     stem = unicodedata.normalize("NFC", pattern).replace("\\", "/").removeprefix("./").strip("/")
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.IGNORECASE | glob.FORCEUNIX
     # The escaped form lets a folder such as `[HR] pay` be named as it is.

@@ -139,7 +139,7 @@ def _check_values(settings: Settings) -> None:
     _check_names("tenant", {collection.tenant: None for collection in settings.collections.values()})
     try:
         ZoneInfo(settings.timezone)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError(f"unknown timezone {settings.timezone!r}. Use an IANA name such as 'Asia/Seoul'.") from None
     if settings.index != "embedded" and not settings.index.startswith(("http://", "https://")):
         raise ValueError('`index` is "embedded" or the http(s) address of OpenSearch.')

@@ -38,7 +38,7 @@ class GitSource:
         self._guard = threading.Lock()
 
     @classmethod
-    def of(cls, settings: Settings, name: str) -> "GitSource":
+    def of(cls, settings: Settings, name: str) -> GitSource:
         source = settings.sources[name]
         address = source.uri if source.uri.startswith("git://") else source.uri.removeprefix("git:")
         if not _REMOTE.match(address):
@@ -117,12 +117,12 @@ class GitSource:
         return times
 
     @cached_property
-    def _reader(self) -> "subprocess.Popen[bytes]":
+    def _reader(self) -> subprocess.Popen[bytes]:
         process = self._start("cat-file", "--batch")
         weakref.finalize(self, process.communicate)
         return process
 
-    def _start(self, *arguments: str, errors: int = subprocess.DEVNULL) -> "subprocess.Popen[bytes]":
+    def _start(self, *arguments: str, errors: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
         environment = {name: value for name, value in os.environ.items() if name not in _OF_THE_CALLER}
         try:
             return subprocess.Popen(
@@ -162,7 +162,7 @@ def _lock_of(copy: Path) -> AbstractContextManager[object]:
     return FileLock(f"{copy}.lock")
 
 
-def _words(process: "subprocess.Popen[bytes]") -> Iterator[bytes]:
+def _words(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
     assert process.stdout
     rest = b""
     while block := os.read(process.stdout.fileno(), 1 << 16):

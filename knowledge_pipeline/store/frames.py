@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import polars as pl
 from msgspec import Struct, inspect
-
-R = TypeVar("R", bound=Struct)
 
 _SCALARS: dict[type[inspect.Type], pl.DataType] = {
     inspect.StrType: pl.String(),
@@ -50,7 +48,7 @@ def schema_of(record: type[Struct]) -> pl.Schema:
     return pl.Schema({name: dtype or pl.String() for name, dtype in _columns(record).items()})
 
 
-def to_frame(record: type[R], rows: Sequence[R]) -> pl.DataFrame:
+def to_frame[R: Struct](record: type[R], rows: Sequence[R]) -> pl.DataFrame:
     columns = []
     for name, dtype in _columns(record).items():
         values = [getattr(row, name) for row in rows]
@@ -72,7 +70,7 @@ def _list_column(name: str, values: list[tuple[str | datetime, ...]], dtype: pl.
     return lists.list.eval(pl.element().str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us", time_zone="UTC"))
 
 
-def from_frame(record: type[R], frame: pl.DataFrame) -> list[R]:
+def from_frame[R: Struct](record: type[R], frame: pl.DataFrame) -> list[R]:
     decoders = _json_decoders(record)
     columns: dict[str, list[Any]] = {}
     for name, dtype in _columns(record).items():

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from copy import replace
 from datetime import datetime
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import UsageError
@@ -50,8 +50,8 @@ class Generations:
 
         def numbered() -> list[Generation]:
             name = generation_name(self._table.count() + 1)
-            own = {"judged_as": draft.judged_as or name, "release": draft.release or name}
-            return [replace(draft, generation=name, difference=difference, **own)]
+            judged_as, release = draft.judged_as or name, draft.release or name
+            return [replace(draft, generation=name, difference=difference, judged_as=judged_as, release=release)]
 
         return self._table.commit(numbered)[0]
 

@@ -39,7 +39,7 @@ class Lease:
         self._holder = uuid.uuid4().hex.encode()
         self._etag: str | None = None
 
-    def __enter__(self) -> "Lease":
+    def __enter__(self) -> Lease:
         pause = 0.02
         with ExitStack() as stack, reporting(f"The lock {self._uri} cannot be taken"):
             with suppress(OSError):

@@ -18,13 +18,13 @@ class File(NamedTuple):
     last: int
 
 
-Scan = Callable[[Sequence[File]], pl.LazyFrame]
+type Scan = Callable[[Sequence[File]], pl.LazyFrame]
 
 
 class Rows:
     """All rows of some files."""
 
-    def __init__(self, files: Sequence[File], scan: Scan, earlier: "Rows | None") -> None:
+    def __init__(self, files: Sequence[File], scan: Scan, earlier: Rows | None) -> None:
         self.files = files
         # After a compaction or a purge, rows have moved or gone.
         if earlier and set(earlier.files) < set(files):
@@ -45,7 +45,7 @@ class Rows:
 class Keys:
     """Which commits wrote each value of a column. After a purge it may name one too many, and never one too few."""
 
-    def __init__(self, column: str, files: Sequence[File], scan: Scan, earlier: "Keys | None") -> None:
+    def __init__(self, column: str, files: Sequence[File], scan: Scan, earlier: Keys | None) -> None:
         self.files = files
         known = max((file.last for file in earlier.files), default=0) if earlier else 0
         parts = [earlier._hashes] if earlier else []

@@ -35,7 +35,7 @@ class Registry:
         ]
 
     @classmethod
-    def newest(cls, store: Store, collection: str, now: datetime) -> "Registry":
+    def newest(cls, store: Store, collection: str, now: datetime) -> Registry:
         heads = {source: store.registry(source).head() for source in store.settings.sources_of(collection)}
         return cls(store, collection, Cursor(heads, store.decisions[collection].head(), now))
 

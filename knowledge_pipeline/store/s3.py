@@ -32,7 +32,7 @@ class Location(NamedTuple):
     prefix: str  # empty, or ending in `/`
 
     @classmethod
-    def of(cls, uri: str) -> "Location":
+    def of(cls, uri: str) -> Location:
         bucket, _, prefix = uri.removeprefix(SCHEME).partition("/")
         if "@" in bucket or ":" in bucket:
             raise UsageError("An s3:// address takes no credentials and no port. Set the AWS_* variables instead.")

@@ -5,13 +5,10 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.store.lease import Lease
 from knowledge_pipeline.store.s3 import Location, S3Access, reporting
-
-T = TypeVar("T")
 
 _SMALL_FILE_BYTES = 1 << 20
 _CACHE_BYTES = 64 << 20
@@ -43,7 +40,7 @@ class _FileCache:
 _files = _FileCache()
 
 
-def _at_once(request: Callable[[str], T], keys: Sequence[str]) -> list[T]:
+def _at_once[T](request: Callable[[str], T], keys: Sequence[str]) -> list[T]:
     with ThreadPoolExecutor(16) as pool:
         try:
             answers = pool.map(request, keys)

@@ -7,7 +7,6 @@ import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Generic, TypeVar
 
 import polars as pl
 from deltalake import CommitProperties, DeltaTable, WriterProperties, write_deltalake
@@ -19,8 +18,6 @@ from knowledge_pipeline.store.frames import from_frame, schema_of, to_frame
 from knowledge_pipeline.store.memory import File, Keys, Rows
 from knowledge_pipeline.store.news import News
 from knowledge_pipeline.store.objects import Objects
-
-R = TypeVar("R", bound=Record)
 
 _COMMIT_ATTEMPTS = 100
 _COMPACT_AT_FILES = 24
@@ -39,7 +36,7 @@ _PROPERTIES = {
 _WRITER = WriterProperties(compression="ZSTD", compression_level=1, max_row_group_size=2048)
 
 
-class Table(Generic[R]):
+class Table[R: Record]:
     """`key` names the columns that identify a row's subject.
 
     In a `log`, a key's newest row is its current state. Otherwise a key is written once, and if `content`
@@ -73,7 +70,7 @@ class Table(Generic[R]):
         self._partitions: dict[tuple[str, ...], Partition[R]] = {}
         self._guard, self._trusted_until = threading.RLock(), 0.0
 
-    def __getitem__(self, values: str | tuple[str, ...]) -> "Partition[R]":
+    def __getitem__(self, values: str | tuple[str, ...]) -> Partition[R]:
         values = (values,) if isinstance(values, str) else values
         return self._partitions.get(values) or self._partitions.setdefault(values, Partition(self, values))
 
@@ -128,7 +125,7 @@ class Table(Generic[R]):
         delta = self.open()
         return delta.version() if delta else -1
 
-    def partitions(self) -> list["Partition[R]"]:
+    def partitions(self) -> list[Partition[R]]:
         return [self[values] for values in sorted(self.listing())]
 
     def files(self) -> list[File]:
@@ -145,7 +142,7 @@ class Table(Generic[R]):
                     columns = ["path", "size_bytes", "num_records", "min.seq", "max.seq"]
                     own = [actions[name].to_pylist() for name in columns]
                     places = [actions[f"partition.{name}"].to_pylist() for name in self.partition_by]
-                    for place, file in zip(zip(*places, strict=True), map(File, *own), strict=True):
+                    for place, file in zip(zip(*places, strict=True), map(File, *own, strict=True), strict=True):
                         listed.setdefault(place, []).append(file)
                     for files in listed.values():
                         files.sort(key=lambda file: (file.last, file.path))
@@ -233,7 +230,7 @@ class Table(Generic[R]):
         raise failure
 
 
-class Partition(Generic[R]):
+class Partition[R: Record]:
     """The rows of a table that belong to one source, tenant or collection."""
 
     def __init__(self, table: Table[R], values: tuple[str, ...]) -> None:
@@ -345,6 +342,6 @@ class Partition(Generic[R]):
         return frame.join(stored, on=key, how="anti", maintain_order="left").unique(key, maintain_order=True)
 
 
-def among(column: str, values: "pl.Series | Sequence[str] | set[str] | frozenset[str]") -> pl.Expr:
+def among(column: str, values: pl.Series | Sequence[str] | set[str] | frozenset[str]) -> pl.Expr:
     listed = values if isinstance(values, pl.Series) else pl.Series(list(values), dtype=pl.String)
     return pl.col(column).is_in(listed.implode())

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from importlib.metadata import version
 from itertools import islice
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from knowledge_pipeline.model.errors import PipelineError, UsageError
@@ -18,8 +18,6 @@ from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.settings.ray import RaySettings
 from knowledge_pipeline.store.catalog import Store
 
-K = TypeVar("K")
-T = TypeVar("T")
 Needs = Literal["core", "node", "gpu"]  # "gpu" is a node where the cluster has no GPU
 
 _RETRIES = 3  # of a task whose node or Ray worker is lost
@@ -29,7 +27,7 @@ _stores: dict[str, Store] = {}
 _connected: list[str] = []  # the address, if the connection is ours
 
 
-def map_on_cluster(
+def map_on_cluster[T, K](
     settings: RaySettings, function: Callable[..., T], tasks: Iterable[tuple[K, tuple[Any, ...]]], needs: Needs
 ) -> Iterator[tuple[K, T]]:
     """Yields each task's key with its result. A lost node's tasks run again elsewhere; any other fault ends it."""
@@ -129,7 +127,7 @@ def _release() -> str:
     return version("knowledge-pipeline")
 
 
-def _on_node(release: str, function: Callable[..., T], *arguments: Any) -> T | PipelineError:
+def _on_node[T](release: str, function: Callable[..., T], *arguments: Any) -> T | PipelineError:
     """Returns its error, which Ray would otherwise wrap in a traceback."""
     try:
         if release != _release():
@@ -139,7 +137,7 @@ def _on_node(release: str, function: Callable[..., T], *arguments: Any) -> T | P
         return PipelineError(f"On the Ray node {socket.gethostname()}: {error}")
 
 
-def _result(value: T | PipelineError) -> T:
+def _result[T](value: T | PipelineError) -> T:
     if type(value) is PipelineError:  # a `ParseError` is a result
         raise value
     return value  # type: ignore[return-value]

@@ -10,19 +10,17 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from multiprocessing.context import SpawnContext
 from multiprocessing.util import Finalize
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from knowledge_pipeline.model.machine import cores
 
 if TYPE_CHECKING:
     from pebble import ProcessPool
 
-K = TypeVar("K")
-T = TypeVar("T")
 
 SPAWN = multiprocessing.get_context("spawn")  # forking after deltalake has run panics
 _TASKS_A_WORKER = 2000  # parsers leak, so workers are replaced
-_kept: dict[int, "ProcessPool"] = {}  # by memory limit
+_kept: dict[int, ProcessPool] = {}  # by memory limit
 _keeping = threading.Lock()
 
 
@@ -64,19 +62,19 @@ def start_worker(memory_mb: int | None = None) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash must not leave a document's text on disk
 
 
-def _pool(workers: int, memory_mb: int | None) -> "ProcessPool":
+def _pool(workers: int, memory_mb: int | None) -> ProcessPool:
     import pebble
 
     pebble.CONSTS.sleep_unit = 0.02  # its default makes a one-document run wait for most of its time
     return pebble.ProcessPool(workers, _TASKS_A_WORKER, start_worker, [memory_mb], _LockKeeper())
 
 
-def _end(pool: "ProcessPool") -> None:
+def _end(pool: ProcessPool) -> None:
     pool.stop()  # type: ignore[no-untyped-call]
     pool.join()
 
 
-def kept_worker(memory_mb: int) -> "ProcessPool":
+def kept_worker(memory_mb: int) -> ProcessPool:
     """One worker that lasts as long as this process, for those who have too little work to pay for starting one."""
     with _keeping:
         if memory_mb not in _kept or not _kept[memory_mb].active:  # a pool breaks if its idle worker is killed
@@ -88,9 +86,9 @@ def kept_worker(memory_mb: int) -> "ProcessPool":
         return _kept[memory_mb]
 
 
-def call_isolated(
+def call_isolated[T](
     function: Callable[..., T], arguments: tuple[Any, ...], timeout: float, memory_mb: int
-) -> "Future[T]":
+) -> Future[T]:
     """Like `map_isolated` for one task, in the kept worker."""
     future: Future[T] = kept_worker(memory_mb).schedule(function, list(arguments), timeout=timeout)
     try:
@@ -101,19 +99,19 @@ def call_isolated(
     return future
 
 
-def map_isolated(
+def map_isolated[T, K](
     function: Callable[..., T],
     tasks: Iterable[tuple[K, tuple[Any, ...]]],
     count: int,
     timeout: float,
     memory_mb: int | None = None,
-) -> Iterator[tuple[K, "Future[T]"]]:
+) -> Iterator[tuple[K, Future[T]]]:
     """Yields each task's key with its finished future. A hang or a crash fails that one future."""
     workers = min(cores(), count)
     pool = _pool(workers, memory_mb)
     running: dict[Future[T], K] = {}
 
-    def finished() -> Iterator[tuple[K, "Future[T]"]]:
+    def finished() -> Iterator[tuple[K, Future[T]]]:
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             yield running.pop(future), future
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.encoder.select import configured_encoder, known_card
@@ -21,13 +21,10 @@ from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.generations import Generations
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 CHUNKER_REVISION = 1  # raise it when `stages.chunk` cuts differently
 
-Advance = Callable[[int], None]
-Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
+type Advance = Callable[[int], None]
+type Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
 """Called with a label and a total, around a piece of long work."""
 
 
@@ -100,7 +97,7 @@ class Run:
         return contracts
 
 
-def steadily(read: Callable[Concatenate[Run, P], T]) -> Callable[Concatenate[Run, P], T]:
+def steadily[**P, T](read: Callable[Concatenate[Run, P], T]) -> Callable[Concatenate[Run, P], T]:
     """For a function that reads much, takes no lock and does not need what is committed while it runs."""
 
     @wraps(read)

@@ -1,21 +1,16 @@
 """Keeps every core busy: with processes for a stage's own Python code, and with threads while it waits for S3."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
-from typing import TypeVar
 
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.machine import cores
 from knowledge_pipeline.model.spread import grouped
 from knowledge_pipeline.workers.pool import SPAWN, start_worker
-
-A = TypeVar("A")
-T = TypeVar("T")
 
 _WORTH_STARTING = 3_000_000  # characters; less is done before the workers would have paid for their start
 _TASK = 200_000  # characters
@@ -28,18 +23,9 @@ def usable_cores() -> int:
     return min(cores(), _MOST_WORKERS)
 
 
-def in_order(executor: Executor, function: Callable[[A], T], items: Iterable[A], ahead: int) -> Iterator[T]:
-    """Like `executor.map`, which would take all items at once."""
-    running: deque[Future[T]] = deque()
-    for item in items:
-        running.append(executor.submit(function, item))
-        if len(running) > ahead:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
-
-
-def overlapped(function: Callable[[A], T], items: Iterable[A], size: Callable[[A], int], distant: bool) -> Iterator[T]:
+def overlapped[A, T](
+    function: Callable[[A], T], items: Iterable[A], size: Callable[[A], int], distant: bool
+) -> Iterator[T]:
     """Like `map`, for a function that fetches or stores `size` bytes. Threads would only slow a local disk down."""
     if not distant:
         yield from map(function, items)
@@ -57,14 +43,16 @@ class Cores(ExitStack):
 
     _done = 0
 
-    def spread(self, function: Callable[[A], T], items: Iterable[A], characters: Callable[[A], int]) -> Iterator[T]:
+    def spread[A, T](
+        self, function: Callable[[A], T], items: Iterable[A], characters: Callable[[A], int]
+    ) -> Iterator[T]:
         tasks = grouped(items, characters, _TASK)
         while self._done < _WORTH_STARTING or cores() == 1:
             if not (task := next(tasks, None)):
                 return
             self._done += sum(map(characters, task))
             yield from map(function, task)
-        for results in in_order(self._threads, partial(self._in_a_worker, function), tasks, 4 * usable_cores()):
+        for results in self._threads.map(partial(self._in_a_worker, function), tasks, buffersize=4 * usable_cores()):
             yield from results
 
     @cached_property
@@ -82,12 +70,12 @@ class Cores(ExitStack):
             self._idle.put(ours)
         return threads
 
-    def _in_a_worker(self, function: Callable[[A], T], items: list[A]) -> list[T]:
+    def _in_a_worker[A, T](self, function: Callable[[A], T], items: list[A]) -> list[T]:
         pipe = self._idle.get()
         try:
             pipe.send((function, items))
             answer: list[T] | Exception = pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise PipelineError("A worker died, perhaps for lack of memory. Nothing is lost: run again.") from None
         finally:
             self._idle.put(pipe)

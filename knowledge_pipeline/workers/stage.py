@@ -4,14 +4,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, TypedDict, TypeVar
+from typing import NamedTuple, TypedDict
 
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.records import Mark, Record
 from knowledge_pipeline.store.table import Partition
 from knowledge_pipeline.workers.run import Run
-
-R = TypeVar("R", bound=Record)
 
 _BATCH_BYTES = 16 << 20
 _BATCH_SECONDS = 30
@@ -95,7 +93,7 @@ def _behind(run: Run, mark: Mark | None, inputs: Inputs) -> bool:
     return (mark.contract, mark.cursors) != inputs or (mark.due_at is not None and mark.due_at <= run.now)
 
 
-def commit_in_batches(partition: Partition[R], groups: Iterable[list[R]], size: Callable[[R], int]) -> int:
+def commit_in_batches[R: Record](partition: Partition[R], groups: Iterable[list[R]], size: Callable[[R], int]) -> int:
     """Commits as the rows come, so that memory is bounded and a run that dies loses little. No group is split."""
     batch: list[R] = []
     added, weight, started = 0, 0, time.monotonic()

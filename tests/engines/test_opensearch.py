@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from copy import replace
 from datetime import UTC, datetime
 from threading import Barrier
 
@@ -184,7 +185,7 @@ def rejecting(proxy, status, kind, times):
     def rule(request):
         if "/_bulk" in request.path and next(left, None) is not None:
             action, _, rest = request.body.split(b"\n", 2)
-            items = json.loads(proxy.forward(request._replace(body=rest)).body)["items"] if rest else []
+            items = json.loads(proxy.forward(replace(request, body=rest)).body)["items"] if rest else []
             failed = {**json.loads(action)["index"], "status": status, "error": {"type": kind, "reason": "its text"}}
             return Answer.json(200, {"items": [{"index": failed}, *items]})
         return None

@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import re
+from copy import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -89,7 +90,7 @@ def test_sigv4_signs_each_request_as_it_arrives(proxy, engine_at, monkeypatch):
 
 
 def test_a_cluster_may_lie_under_a_path(proxy, engine_at):
-    proxy.rule = lambda request: proxy.forward(request._replace(path=request.path.split("/search", 1)[1]))
+    proxy.rule = lambda request: proxy.forward(replace(request, path=request.path.split("/search", 1)[1]))
     assert serves(engine_at(f"{proxy.address}/search/"))
 
 

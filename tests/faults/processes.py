@@ -19,6 +19,7 @@ from tests.faults import steps
 from tests.project import PlainJobs
 
 _LEAKED = "ignore:resource_tracker"  # it clears up after the killed, and would remark on that
+_WAY_TO_THE_SERVER = ("_forkserver_address", "_forkserver_authkey")
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.faults.preload"])
 
@@ -34,7 +35,8 @@ class Kp:
         self._line, theirs = _CONTEXT.Pipe()
         with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[2]), PYTHONWARNINGS=_LEAKED):
             forkserver.ensure_running()
-        given = (project.root, arguments, dict(os.environ), forkserver._forkserver._forkserver_address)
+        server = {name: getattr(forkserver._forkserver, name) for name in _WAY_TO_THE_SERVER}
+        given = (project.root, arguments, dict(os.environ), server)
         more = (self._output.name, theirs, stop_at, limits or {}, project.through_dagster)
         self._process = _CONTEXT.Process(target=_run, args=given + more)
         self._process.start()
@@ -95,7 +97,7 @@ def _run(root, arguments, environment, server, output, line, stop_at, limits, th
     for stream in (1, 2):
         os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)
     # Its workers come from the same server. Spawned ones would spend seconds on their imports.
-    forkserver._forkserver._forkserver_address = server
+    vars(forkserver._forkserver).update(server)
     forkserver._forkserver.ensure_running = lambda: None
     SpawnProcess._Popen = staticmethod(ForkServerProcess._Popen)
     for name, limit in limits.items():

@@ -5,12 +5,12 @@ All faults meet the same pending change, so one project for each engine serves t
 
 import json
 from contextlib import ExitStack
+from copy import replace
 from datetime import timedelta
 from unittest.mock import patch
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
 from knowledge_pipeline.encoder.local import LocalEncoder
 from knowledge_pipeline.gates.inspection import Inspection
@@ -50,7 +50,7 @@ class Candidate:
         self.patch(self.engine, "build", lambda build: lambda meta, given, *rest: build(meta, map(spoil, given), *rest))
 
     def spoil_rows(self, of, **values):
-        self.spoil_batches(lambda b: b._replace(rows=[replace(r, **values) if r.path == of else r for r in b.rows]))
+        self.spoil_batches(lambda b: replace(b, rows=[replace(r, **values) if r.path == of else r for r in b.rows]))
 
     def spoil_chunks(self, **values):
         def spoiled(chunks):
@@ -71,7 +71,7 @@ def dropped_row(c):
 
 
 def swapped_row_with_equal_counts(c):
-    c.spoil_batches(lambda b: b._replace(rows=[*b.rows[:-1], replace(b.rows[-1], chunk_id="chk_other")]))
+    c.spoil_batches(lambda b: replace(b, rows=[*b.rows[:-1], replace(b.rows[-1], chunk_id="chk_other")]))
 
 
 def altered_text(c):
@@ -122,7 +122,7 @@ def deny_ignored_by_keyword_search(c):
 
 
 def shuffled_vectors(c):
-    c.spoil_batches(lambda given: given._replace(vectors=np.roll(given.vectors, 1, axis=0)))
+    c.spoil_batches(lambda given: replace(given, vectors=np.roll(given.vectors, 1, axis=0)))
 
 
 def unnormalized_vectors(c):

@@ -1,10 +1,10 @@
 """Each gate blocks a real fault, and the release before it keeps serving."""
 
 import json
+from copy import replace
 from datetime import timedelta
 
 import pytest
-from msgspec.structs import replace
 
 from knowledge_pipeline.gates.inspection import Inspection
 from knowledge_pipeline.gates.judge import judge
@@ -91,7 +91,7 @@ def test_structure_runs_the_users_own_expectations(synced):
 def test_acl_parity_blocks_widened_rows_and_cannot_be_overridden(synced, monkeypatch):
     synced.configure(source=HR_RULE)
     synced.write("hr/salary.md", SALARY)
-    plant(synced, monkeypatch, lambda given: given._replace(rows=[replace(r, allow=("everyone",)) for r in given.rows]))
+    plant(synced, monkeypatch, lambda given: replace(given, rows=[replace(r, allow=("everyone",)) for r in given.rows]))
     assert_blocked_by(synced, "acl_parity", "hr/salary.md")
     with pytest.raises(UsageError, match="cannot be approved"):
         synced.approve()

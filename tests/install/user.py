@@ -14,6 +14,8 @@ import httpx
 import psutil
 
 ROOT = Path(__file__).parents[2]
+_PYTHON = f"python{sysconfig.get_python_version()}"
+_SYSTEM_PATH = f"/usr/local/bin{os.pathsep}{os.defpath}"
 _NOBODY = pwd.getpwnam("nobody")
 _ACCOUNT = {} if os.geteuid() else {"user": _NOBODY.pw_uid, "group": _NOBODY.pw_gid, "extra_groups": []}
 
@@ -28,12 +30,11 @@ def uv(*arguments):
 
 def a_python():
     """One that the user may run: this one may lie in root's home."""
-    for python in filter(None, (os.path.realpath(sys.executable), shutil.which("python3", path=os.defpath))):
+    for python in filter(None, (os.path.realpath(sys.executable), shutil.which(_PYTHON, path=_SYSTEM_PATH))):
         with suppress(PermissionError):
-            new_enough = [python, "-c", "import sys; sys.exit(sys.version_info < (3, 11))"]
-            if subprocess.run(new_enough, cwd="/", check=False, **_ACCOUNT).returncode == 0:
+            if subprocess.run([python, "-c", ""], cwd="/", check=False, **_ACCOUNT).returncode == 0:
                 return python
-    raise AssertionError("As root, these tests need a Python of 3.11 or newer that the user `nobody` may run.")
+    raise AssertionError(f"As root, these tests need a {_PYTHON} that the user `nobody` may run.")
 
 
 def link_tree(source, target):

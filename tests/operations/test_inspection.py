@@ -1,9 +1,9 @@
 """Explain, diff, replay and verify."""
 
 import shutil
+from copy import replace
 
 import pytest
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import NotFound, UsageError

@@ -1,13 +1,13 @@
 """What comes first, on both engines, with the real model."""
 
 import weakref
+from copy import replace
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from knowledge_pipeline.engines.base import Scored
 from knowledge_pipeline.engines.terms import MAX_QUERY_TERMS, query_terms
@@ -114,7 +114,7 @@ def test_stray_words_do_not_outvote_the_meaning_across_languages(project, encode
 def test_in_a_mixed_collection_a_foreign_passage_keeps_its_place_unless_another_quotes_the_query():
     def order(query, native):
         rows = [page("ko", "배열의 첫 요소를 반환해요."), page("en", native), page("far", "Parts arrive.")]
-        vector = Leg(list(map(Scored, rows, [0.9, 0.85, 0.7])), whole=False)
+        vector = Leg(list(map(Scored, rows, [0.9, 0.85, 0.7], strict=True)), whole=False)
         return [hit.row.document_id for hit in fuse([query], Leg([Scored(rows[1], 9)], whole=True), vector)]
 
     query = "returns the first element of an array"
@@ -125,7 +125,7 @@ def test_in_a_mixed_collection_a_foreign_passage_keeps_its_place_unless_another_
 def test_a_code_lifts_a_passage_over_a_foreign_one_and_a_number_with_a_korean_unit_does_not():
     def first(code):
         rows = [page("en", "Splits an array."), page("ko", f"{code} 배열을 묶어요."), page("far", "부품이 와요.")]
-        vector = Leg(list(map(Scored, rows, [0.9, 0.85, 0.7])), whole=False)
+        vector = Leg(list(map(Scored, rows, [0.9, 0.85, 0.7], strict=True)), whole=False)
         query = f"배열을 나눠서 새 {code} 배열을 반환해요"
         return fuse([query], Leg([Scored(rows[1], 9)], whole=True), vector)[0].row.document_id
 

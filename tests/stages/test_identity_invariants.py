@@ -1,13 +1,13 @@
 """The six invariants of identity, as properties, and one day in the life of a manual."""
 
 from contextlib import contextmanager
+from copy import replace
 from itertools import pairwise
 from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import formats
 from knowledge_pipeline.stages.chunk.stage import CHUNK

@@ -2,11 +2,11 @@ import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from copy import replace
 from pathlib import Path
 
 import psutil
 import pytest
-from msgspec.structs import replace
 
 from knowledge_pipeline.encoder.cache import export_folder
 from knowledge_pipeline.model.errors import PipelineError, UsageError

@@ -24,7 +24,7 @@ def _checksum(path: Path) -> int:
 def _recorded(folder: Path) -> dict[str, int]:
     try:
         return msgspec.json.decode((folder / _CHECKSUMS).read_bytes(), type=dict[str, int])
-    except (FileNotFoundError, msgspec.DecodeError):
+    except FileNotFoundError, msgspec.DecodeError:
         return {}
 
 
@@ -54,7 +54,7 @@ def naming_damage(folder: Path) -> Iterator[None]:
     """The libraries fail in many ways on a damaged file, so after any failure the checksums are asked."""
     try:
         yield
-    except (PipelineError, KeyboardInterrupt, SystemExit, GeneratorExit):
+    except PipelineError, KeyboardInterrupt, SystemExit, GeneratorExit:
         raise
     except BaseException:  # a panic in a Rust library is no `Exception`
         require_undamaged(folder)

@@ -12,7 +12,7 @@ import polars as pl
 from knowledge_pipeline.model.recent import with_recent
 from knowledge_pipeline.model.rows import Filter, Period, Terms
 
-Mask = npt.NDArray[np.bool_]
+type Mask = npt.NDArray[np.bool_]
 
 _SEGMENTS, _MASKS = 256, 256  # remembered, and for each of them
 _FEW_VALUES = 500

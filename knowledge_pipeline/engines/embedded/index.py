@@ -1,7 +1,7 @@
 """Reads one sealed generation of the embedded engine."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import compress
+from itertools import batched, compress
 from pathlib import Path
 
 import msgspec
@@ -62,8 +62,8 @@ class EmbeddedIndex:
     def read(self, document_ids: Collection[str] | None = None) -> Iterator[Batch]:
         with naming_damage(self._folder):
             numbers = sorted(self.keywords.rows_of(document_ids))
-            for start in range(0, len(numbers), _READ_ROWS):
-                yield self.batch(numbers[start : start + _READ_ROWS])
+            for some in batched(numbers, _READ_ROWS, strict=False):
+                yield self.batch(list(some))
                 for segment in self.segments if len(numbers) > _MANY_ROWS else ():
                     segment.page_out()
 
@@ -87,7 +87,7 @@ class EmbeddedIndex:
     def vector(self, query: Vectors, filter: Filter, k: int) -> list[Scored]:
         with naming_damage(self._folder):
             positions, scores = self._scan.nearest(query, filter, k)
-            return list(map(Scored, self._scan.rows(positions), scores.tolist()))
+            return list(map(Scored, self._scan.rows(positions), scores.tolist(), strict=True))
 
     def _keyword_hits(self, query: str, filter: Filter, k: int) -> list[tuple[int, float]]:
         """Only without a filter does tantivy skip the rows that cannot win, which is three times as fast.

@@ -98,7 +98,6 @@ class Scan:
     def _rough_scores(self, query: Vectors, mask: Mask) -> Vectors:
         coarse, scores = quantize(query[None])[0], np.zeros(len(mask), np.float32)
         for segment, rows in self._holding(mask):
-            # Not with `out`: simsimd 6.5 then drops a reference to None, and in time Python 3.11 crashes.
             scores[rows] = np.asarray(simsimd.cdist(coarse, segment.coarse, metric="dot", out_dtype="float32"))
         scores *= self._scales
         np.putmask(scores, ~mask, -np.inf)

@@ -15,7 +15,7 @@ from knowledge_pipeline.engines.embedded.filters import Mask, filter_columns
 from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Batch, Row, Terms, Vectors
 from knowledge_pipeline.store.frames import to_frame
 
-Numbers = npt.NDArray[np.int64]
+type Numbers = npt.NDArray[np.int64]
 
 _DECODER = msgspec.msgpack.Decoder(Row)
 

@@ -1,8 +1,9 @@
 """The store's notes of where it has built indexes, so that a change of settings cannot leave some behind unseen."""
 
+from copy import replace
+
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import PipelineError

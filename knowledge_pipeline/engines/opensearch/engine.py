@@ -98,7 +98,7 @@ class OpenSearchEngine:
             index = self.open(generation)
             rows = index.count()
             stats = self._client.request("GET", f"/{index.name}/_stats/docs")
-        except (IndexGone, Refused):
+        except IndexGone, Refused:
             return False
         return bool(stats["_all"]["primaries"].get("docs", {}).get("deleted", 0) <= _MAX_DEAD_SHARE * rows)
 

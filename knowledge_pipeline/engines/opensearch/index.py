@@ -1,6 +1,7 @@
 """Reads one sealed generation. It asks the index by its own name, so a search never follows the alias midway."""
 
 from collections.abc import Collection, Iterator
+from itertools import batched
 from typing import Any
 
 import msgspec
@@ -74,7 +75,7 @@ class OpenSearchIndex:
         """The index never changes, so paging by key needs no scroll, and has no limit."""
         wanted = sorted(set(document_ids or ()))
         queries: list[dict[str, Any]] = [
-            {"terms": {"document_id": wanted[at : at + MAX_TERMS]}} for at in range(0, len(wanted), MAX_TERMS)
+            {"terms": {"document_id": some}} for some in batched(wanted, MAX_TERMS, strict=False)
         ]
         for query in [{"match_all": {}}] if document_ids is None else queries:
             body = {"query": query, "size": _READ_ROWS, "sort": ["chunk_id"], "_source": source}

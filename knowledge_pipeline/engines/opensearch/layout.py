@@ -1,6 +1,7 @@
 """How rows, filters and a generation's description are written for OpenSearch."""
 
 from collections.abc import Iterable, Iterator
+from itertools import batched
 from typing import Any
 
 import msgspec
@@ -67,5 +68,5 @@ def _clause(clause: Terms | Period) -> dict[str, Any]:
     values = sorted(clause.values)
     if len(values) <= MAX_TERMS:
         return {"terms": {clause.field: values}}
-    parts = [{"terms": {clause.field: values[at : at + MAX_TERMS]}} for at in range(0, len(values), MAX_TERMS)]
+    parts = [{"terms": {clause.field: some}} for some in batched(values, MAX_TERMS, strict=False)]
     return {"bool": {"should": parts, "minimum_should_match": 1}}

@@ -48,7 +48,9 @@ def retrieval(seen: Inspection) -> Judgement:
         return Judgement("warned" if seen.settings.gold else "passed", "there is no question to ask", "", strangers)
     now, before = mean_scores(scores), mean_scores(baseline or scores)
     metrics = {**now, **({f"active_{name}": value for name, value in before.items()} if baseline else {})}
-    worse = [at for at, score in enumerate(scores) if baseline and any(map(float.__lt__, score, baseline[at]))]
+    worse = [
+        at for at, score in enumerate(scores) if baseline and any(map(float.__lt__, score, baseline[at], strict=True))
+    ]
     if seen.settings.gold:
         asked = count(len(questions), "gold query", "gold queries")
         summary = f"recall@{K} {now['recall']:.2f}, nDCG {now['ndcg']:.2f} on {asked}"

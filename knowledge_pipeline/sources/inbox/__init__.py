@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterable
+from copy import replace
 from typing import Any
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import UsageError, suggest

@@ -1,8 +1,7 @@
 """An inbox beside a source that can be listed. The listing says what exists; events add access, moves and times."""
 
 import unicodedata
-
-from msgspec.structs import replace
+from copy import replace
 
 from knowledge_pipeline.sources.base import Listing, Source, SourceObject
 from knowledge_pipeline.sources.inbox.facts import described

@@ -206,7 +206,7 @@ def _s3_record(given: dict[str, Any], source: SourceSettings) -> Change | None:
         bucket, key = given["s3"]["bucket"]["name"], unquote_plus(given["s3"]["object"]["key"])
         action = given["eventName"].removeprefix("s3:")
         time = parse_time(given["eventTime"], "UTC") if "eventTime" in given else None
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         raise ValueError("an S3 record needs `eventName`, `s3.bucket.name` and `s3.object.key`") from None
     if bucket != place.bucket or not key.startswith(place.prefix) or key.endswith("/"):
         return None

@@ -1,10 +1,9 @@
 """What events add up to. Each aspect of an object keeps the word of the highest sequence."""
 
 from collections.abc import Callable
+from copy import replace
 from datetime import datetime
 from typing import Any
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.events import Fact, Facts
 from knowledge_pipeline.model.metadata import SIDECAR_KEYS

@@ -2,12 +2,12 @@
 
 import os
 from collections import defaultdict
+from copy import replace
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import PipelineError, SourceError

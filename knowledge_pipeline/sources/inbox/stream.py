@@ -1,13 +1,13 @@
 """Reads the events that are new in an inbox. Nothing is written until capture has recorded what they mean."""
 
 from collections.abc import Collection, Iterator
+from copy import replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now

@@ -1,9 +1,8 @@
 """Copies what a scan found changed into blobs, and records a snapshot of each such path."""
 
 from collections.abc import Iterator
+from copy import replace
 from functools import partial
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now

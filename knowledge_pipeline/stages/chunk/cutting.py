@@ -9,11 +9,10 @@ import re
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from copy import replace
 from functools import reduce
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, batched, groupby, pairwise
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.model.canonical import Element, Place, Span, hull, span_text, under_headings
@@ -41,7 +40,7 @@ class _Piece(NamedTuple):
     start: int
     end: int
     tokens: int
-    header: "_Piece | None" = None  # of its table, to repeat if a chunk starts here
+    header: _Piece | None = None  # of its table, to repeat if a chunk starts here
 
     @property
     def text(self) -> str:
@@ -84,16 +83,14 @@ class _Cutter:
         """Each distinct text once, in batches, so that a huge table costs little memory."""
         countable = [text for text in dict.fromkeys(texts) if len(text) <= self._limit * _MAX_CHARACTERS_A_TOKEN]
         counts: dict[str, int] = {}
-        for start in range(0, len(countable), _BATCH):
-            batch = countable[start : start + _BATCH]
+        for batch in batched(countable, _BATCH, strict=False):
             counts.update(zip(batch, self._encoder.count_tokens(batch), strict=True))
         return [counts.get(text, self._limit + 2) for text in texts]
 
     def _input_tokens(self, texts: list[str]) -> list[int]:
         """As the model will get them."""
         unknown = [text for text in dict.fromkeys(texts) if text not in self._inputs]
-        for start in range(0, len(unknown), _BATCH):
-            batch = unknown[start : start + _BATCH]
+        for batch in batched(unknown, _BATCH, strict=False):
             self._inputs.update(zip(batch, self._encoder.input_tokens(batch), strict=True))
         return [self._inputs[text] for text in texts]
 

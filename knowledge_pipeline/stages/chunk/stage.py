@@ -13,7 +13,7 @@ from knowledge_pipeline.stages.chunk.cutting import cut
 from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.registry import servable
 from knowledge_pipeline.workers.run import Run
-from knowledge_pipeline.workers.spread import in_order, usable_cores
+from knowledge_pipeline.workers.spread import usable_cores
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
 
 _AHEAD = 64  # documents
@@ -45,7 +45,7 @@ def _work(run: Run, source: str, window: Window) -> Done:
             run.progress(f"Chunking {source}", len(entries)) as advance,
             ThreadPoolExecutor(usable_cores() + 1) as pool,
         ):
-            for chunks in in_order(pool, lambda pair: chunk(*pair), parsed(), _AHEAD):
+            for chunks in pool.map(lambda pair: chunk(*pair), parsed(), buffersize=_AHEAD):
                 yield chunks
                 advance(1)
 

@@ -1,11 +1,12 @@
 """Works out a file's access and metadata from the source's settings, its rules and its sidecar."""
 
 import re
+from copy import replace
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from msgspec.structs import asdict, fields, replace
+from msgspec.structs import asdict, fields
 
 from knowledge_pipeline.model.access import Access
 from knowledge_pipeline.model.metadata import Metadata, Sidecar, read_sidecar, sidecar_of

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import replace
 from functools import cached_property
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.force import UnclearOrder, newest
@@ -38,9 +38,10 @@ class Documents:
             unclaimed = self._anchored(f"id:{business_id}") if new or row.business_id else own
             own = self._by_business_id.setdefault(business_id, unclaimed)
         document_id = self._after_decisions(own)
-        if document_id == row.document_id or business_id != row.business_id:
-            left = {} if document_id == row.document_id else {"version": None, "standby": None}
-            return replace(row, business_id=business_id, document_id=document_id, **left)
+        if document_id == row.document_id:
+            return replace(row, business_id=business_id)
+        if business_id != row.business_id:
+            return replace(row, business_id=business_id, document_id=document_id, version=None, standby=None)
         version, standby = (_under(document_id, version) for version in (row.version, row.standby))
         return replace(row, document_id=document_id, version=version, standby=standby)
 

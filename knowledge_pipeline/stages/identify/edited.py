@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import batched
 from typing import NamedTuple
 
 from knowledge_pipeline.model.parses import CanonicalDocument
@@ -42,8 +43,8 @@ class Profiles:
     def load(self, keys: Iterable[str]) -> None:
         wanted = sorted(set(keys) - self._loaded.keys())
         self._loaded |= dict.fromkeys(wanted)
-        for start in range(0, len(wanted), _LOADED_AT_ONCE):
-            for document in self._parses.read(self._parses.having(wanted[start : start + _LOADED_AT_ONCE])):
+        for some in batched(wanted, _LOADED_AT_ONCE, strict=False):
+            for document in self._parses.read(self._parses.having(some)):
                 self._loaded[document.parse_key] = profile_of(document)
 
     def __getitem__(self, key: str) -> Profile | None:

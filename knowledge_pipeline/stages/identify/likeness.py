@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from knowledge_pipeline.model.parses import CanonicalDocument
 
-Hashes = NDArray[np.uint32]  # sorted, without repeats
+type Hashes = NDArray[np.uint32]  # sorted, without repeats
 
 _COMPARED_CHARACTERS = 200_000
 _PROSE = ("paragraph", "list_item")

@@ -1,10 +1,9 @@
 """Makes the next registry row of one source object from what was observed at its path."""
 
 from collections.abc import Callable
+from copy import replace
 from datetime import timedelta
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.access import Access

@@ -1,10 +1,10 @@
 """Turns a parsed scan into registry rows. It alone assigns ids, infers tombstones and holds changes."""
 
 import itertools
+from copy import replace
 from functools import cached_property, reduce
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.access import Access

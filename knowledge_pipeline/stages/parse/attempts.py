@@ -17,8 +17,8 @@ from knowledge_pipeline.workers.cluster import map_on_cluster, shared_store
 from knowledge_pipeline.workers.pool import call_isolated, map_isolated
 from knowledge_pipeline.workers.spread import overlapped
 
-Parser = Callable[[bytes, str, int], Parsed]
-Outcome = Parsed | ParseError | LongScan
+type Parser = Callable[[bytes, str, int], Parsed]
+type Outcome = Parsed | ParseError | LongScan
 
 _MB_AN_OCR_THREAD = 400
 # So few files of these formats are read sooner than a worker starts, and leave the kept one small.
@@ -85,7 +85,7 @@ def _arguments(store: Store, attempt: Attempt, long: bool) -> tuple[bytes, str, 
     return store.blob(attempt.tenant, attempt.raw_digest), attempt.format, ocr_threads
 
 
-def _outcome(future: "Future[Parsed]", timeout: float, limits: ParseSettings) -> Outcome:
+def _outcome(future: Future[Parsed], timeout: float, limits: ParseSettings) -> Outcome:
     from pebble import ProcessExpired
 
     try:

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
+from copy import replace
 from typing import Any
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.canonical import Cell, Element, Kind, Place, table
 from knowledge_pipeline.stages.parse.flow import raised, struck

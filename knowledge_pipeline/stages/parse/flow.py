@@ -1,8 +1,7 @@
 """What the readers share: decoding, how marks are written in plain text, and places without pages."""
 
 from collections.abc import Iterable
-
-from msgspec.structs import replace
+from copy import replace
 
 from knowledge_pipeline.model.canonical import Element, Parsed, Place
 from knowledge_pipeline.model.errors import ParseError

@@ -7,7 +7,7 @@ from itertools import groupby
 from knowledge_pipeline.model.canonical import Cell, Element, Place, table
 from knowledge_pipeline.stages.parse.limits import MAX_CELLS, too_large
 
-Row = list[Cell]
+type Row = list[Cell]
 _MAX_LABEL = 40  # characters: a single column that begins with more is prose
 _FIGURE = re.compile(r"\W{0,2}\d")
 

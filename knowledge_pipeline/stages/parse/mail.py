@@ -1,11 +1,10 @@
 """EML: a mail's headers, its body, and each attachment that some reader knows."""
 
 from collections.abc import Iterator
+from copy import replace
 from email import message_from_bytes, policy
 from email.message import EmailMessage
 from typing import cast
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.canonical import Element, Parsed, Place
 from knowledge_pipeline.model.errors import ParseError

@@ -84,7 +84,7 @@ def _front_matter(block: str, *, toml: bool) -> dict[str, Any]:
 
     try:
         values = tomllib.loads(block) if toml else yaml.load(block, yaml.CBaseLoader)
-    except (yaml.YAMLError, tomllib.TOMLDecodeError):
+    except yaml.YAMLError, tomllib.TOMLDecodeError:
         return {}
     return {str(key).lower(): value for key, value in values.items()} if isinstance(values, dict) else {}
 

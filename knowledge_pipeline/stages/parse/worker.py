@@ -30,7 +30,7 @@ def parse_bytes(data: bytes, format: str) -> Parsed:
         admit(data, format)
         reader: Callable[[bytes], Parsed] = getattr(import_module(f"{__package__}.{module}"), function)
         return finish(reader(data))
-    except (ParseError, ocr.LongScan, MemoryError, ImportError, KeyboardInterrupt):
+    except ParseError, ocr.LongScan, MemoryError, ImportError, KeyboardInterrupt:
         raise
     except BaseException as error:  # a panic in a Rust library is no `Exception`
         if isinstance(error.__cause__, MemoryError):

@@ -129,7 +129,7 @@ def _is_slight(old: list[str], new: list[str]) -> bool:
 
 def _is_misspelling(a: str, b: str) -> bool:
     """A letter added, or two swapped, inside a long word. A replaced letter too often makes another word."""
-    same = sum(takewhile(bool, map(str.__eq__, a, b)))
+    same = sum(takewhile(bool, map(str.__eq__, a, b, strict=False)))
     if not same or max(len(a), len(b)) < _SHORTEST_MISSPELLING:
         return False
     a, b = a[same:], b[same:]

@@ -21,7 +21,7 @@ from knowledge_pipeline.workers.run import Run
 
 _READABLE = ("live", "quarantined")
 _IN_MEMORY_BYTES = 64 << 20
-Terms = tuple[tuple[TermsDifference, object], ...]
+type Terms = tuple[tuple[TermsDifference, object], ...]
 
 
 class Document(NamedTuple):

@@ -17,7 +17,7 @@ class Neighbour(NamedTuple):
     shared: int  # keys, at the least
 
 
-Neighbours = tuple[str, list[Neighbour]]
+type Neighbours = tuple[str, list[Neighbour]]
 
 
 class Signatures:
@@ -40,7 +40,7 @@ class Signatures:
     def sketch(self, digest: str) -> bytes:
         return bytes(self._sketches[self._position[digest]])
 
-    def neighbours(self, digests: Iterable[str], asking: "Signatures | None" = None) -> Iterator[Neighbours]:
+    def neighbours(self, digests: Iterable[str], asking: Signatures | None = None) -> Iterator[Neighbours]:
         """For each text, those here that share keys with it, rare keys counting most. `asking` holds its signature."""
         asked = {digest: (asking or self).keys(digest) for digest in digests}
         if not (asked and self._keys):
@@ -64,7 +64,7 @@ class Signatures:
             holders.append((first + np.searchsorted(ends, at, "right")).astype(np.uint32))
         return np.concatenate(passed), np.concatenate(holders)
 
-    def _ranked(self, digest: str, keys: Hashes, postings: "np.typing.NDArray[np.uint64]") -> list[Neighbour]:
+    def _ranked(self, digest: str, keys: Hashes, postings: np.typing.NDArray[np.uint64]) -> list[Neighbour]:
         own = self._position.get(digest, int(digest[:8], 16) % len(self.digests))
         base = keys.astype(np.uint64) << np.uint64(32)
         starts = np.searchsorted(postings, base)

@@ -1,9 +1,8 @@
 """Turns what is known about texts into relations between documents, each with an action."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from copy import replace
 from datetime import datetime
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.relations import Action, Evidence, Kind, Match, Relation
 from knowledge_pipeline.stages.relate.documents import Document

@@ -5,14 +5,14 @@ import sys
 import zlib
 from functools import cache, cached_property
 from importlib import import_module, util
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from knowledge_pipeline.model.relations import Signature
 
-Hashes: TypeAlias = npt.NDArray[np.uint32]
+type Hashes = npt.NDArray[np.uint32]
 
 METHOD = "shingles-3"  # raise it, and `policy.DETECTOR`, when tokens, shingles or keys change
 BANDS, _BAND_ROWS = 24, 3  # texts with a resemblance of 0.6 share a band 997 times in 1,000

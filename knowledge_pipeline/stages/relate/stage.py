@@ -1,10 +1,10 @@
 """Relates documents whose texts repeat each other. It writes relations, and changes no document and no index."""
 
 from collections.abc import Mapping, Set
+from copy import replace
 from datetime import timedelta
 
 import polars as pl
-from msgspec.structs import replace
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now
@@ -19,7 +19,7 @@ from knowledge_pipeline.workers.spread import Cores
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window
 
 _SOURCE, _EMBEDDED = "source:", "embeddings"
-Matches = dict[frozenset[str], Match]
+type Matches = dict[frozenset[str], Match]
 
 
 def _inputs(run: Run, collection: str) -> Inputs:

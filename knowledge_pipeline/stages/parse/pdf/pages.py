@@ -3,10 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import replace
 from statistics import median
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.canonical import Box, Element, Parsed, Place
 from knowledge_pipeline.model.formats import ocr_folder
@@ -30,7 +29,7 @@ class Line(NamedTuple):
     aside: bool  # in the left or right margin
 
 
-Block = tuple[Element, tuple[int, ...]]  # with the text items that it was read from
+type Block = tuple[Element, tuple[int, ...]]  # with the text items that it was read from
 
 
 class Page(NamedTuple):

@@ -101,7 +101,7 @@ def _is_picture(page: ParsedPage) -> bool:
     return not signs.text_length and sum(shape.has_curve for shape in shapes) >= _OUTLINED_LETTERS
 
 
-def _pictures(data: bytes, numbers: list[int]) -> Iterator[tuple[int, "Image"]]:
+def _pictures(data: bytes, numbers: list[int]) -> Iterator[tuple[int, Image]]:
     import pypdfium2  # type: ignore[import-untyped]
 
     with pypdfium2.PdfDocument(data) as document:

@@ -4,11 +4,11 @@ import re
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from copy import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from liteparse.types import ParsedPage, TextItem, VectorGraphics
-from msgspec.structs import replace
 
 from knowledge_pipeline.model.canonical import Box, Cell, Element, Place, table
 from knowledge_pipeline.stages.parse.pdf.pages import box_on
@@ -123,7 +123,7 @@ def _reaches(rule: _Rule, crossing: _Rule) -> bool:
     return rule.start - _SNAP <= crossing.at <= rule.end + _SNAP
 
 
-def _grids(across: list[_Rule], down: list[_Rule]) -> Iterator["_Grid"]:
+def _grids(across: list[_Rule], down: list[_Rule]) -> Iterator[_Grid]:
     """Each set of lines that touch one another."""
     groups: list[tuple[set[_Rule], set[_Rule]]] = []
     for post in down:

@@ -113,7 +113,7 @@ def _in_runs(mask: np.ndarray, length: int) -> np.ndarray:
 
 
 def _lines(
-    engine: "tesserocr.PyTessBaseAPI", picture: Image.Image, turns: int, as_one_block: bool = False
+    engine: tesserocr.PyTessBaseAPI, picture: Image.Image, turns: int, as_one_block: bool = False
 ) -> list[_Line]:
     """In reading order, with the picture turned left so many times. The boxes are those of the picture as given."""
     turned = picture.rotate(90 * turns, expand=True)
@@ -141,7 +141,7 @@ def _lines(
     return lines
 
 
-def _has_columns(engine: "tesserocr.PyTessBaseAPI", width: int) -> bool:
+def _has_columns(engine: tesserocr.PyTessBaseAPI, width: int) -> bool:
     level, layout = tesserocr.RIL.TEXTLINE, engine.AnalyseLayout()
     boxes = [found.BoundingBox(level) for found in tesserocr.iterate_level(layout, level)] if layout else []
     wide = [box for box in boxes if box and box[2] - box[0] > width / 8]
