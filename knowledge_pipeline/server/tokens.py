@@ -52,7 +52,7 @@ class Issuer:
         try:
             claims = jwt.decode(
                 token,
-                self._keys.get_signing_key_from_jwt(token).key,
+                self._keys.get_signing_key_from_jwt(token),
                 algorithms=own.algorithms,
                 issuer=own.issuer,
                 audience=own.audience,

@@ -106,7 +106,8 @@ class TokenIssuer:
         """A claim that is given as None is left out."""
         claims = {"iss": self.NAME, "aud": "kp", "sub": "lee", "exp": time.time() + 3600, "org": "default", **given}
         kept = {name: value for name, value in claims.items() if value is not None}
-        return jwt.encode(kept, None if algorithm == "none" else key or self.keys[kid], algorithm, {"kid": kid})
+        signing = None if algorithm == "none" else jwt.Key.load(key or self.keys[kid], algorithm)
+        return jwt.encode(kept, signing, algorithm, {"kid": kid})
 
 
 def pdf(*pages, annotation=""):
