@@ -6,6 +6,7 @@ from itertools import takewhile
 import dagster as dg
 
 from knowledge_pipeline.defs.assets import JOBS
+from knowledge_pipeline.defs.pruning import project_tags
 from knowledge_pipeline.defs.resources import NIGHTLY_TAG, PARTITION_TAG, Pipeline
 from knowledge_pipeline.model.clock import utc_now
 
@@ -22,17 +23,20 @@ _DEAD_AFTER = {  # with no sign of life
 
 
 class History:
-    """As of one tick. Making one ends the runs that have died, which also frees their places in the queue."""
+    """As of one tick. Making one ends the project's dead runs, which also frees their places in the queue."""
 
     def __init__(self, pipeline: Pipeline, instance: dg.DagsterInstance) -> None:
         self._pipeline, self._instance, self._now = pipeline, instance, utc_now()
+        self._tags = project_tags(pipeline.settings)
         self._in_flight, self._tonight = set[tuple[str, str | None]](), set[tuple[str, str | None]]()
         for record in instance.get_run_records(dg.RunsFilter(statuses=[_Status.QUEUED, *_DEAD_AFTER])):
             run = record.dagster_run
             if not (jobs := self._jobs_of(run)):
                 continue
             if run.status in _DEAD_AFTER and self._now - record.update_timestamp > _DEAD_AFTER[run.status]:
-                instance.report_run_failed(run, "Its process shows no sign of life. The next run goes on from there.")
+                if self._is_ours(run):
+                    reason = "Its process shows no sign of life. The next run goes on from there."
+                    instance.report_run_failed(run, reason)
                 continue
             targets = {(job, run.tags.get(PARTITION_TAG)) for job in jobs}
             if NIGHTLY_TAG in run.tags:
@@ -41,13 +45,22 @@ class History:
             if not (run.status == _Status.QUEUED and run.tags.keys() & {NIGHTLY_TAG, _BACKFILL_TAG}):
                 self._in_flight |= targets
 
+    def _is_ours(self, run: dg.DagsterRun) -> bool:
+        return self._tags.items() <= run.tags.items()
+
     def _jobs_of(self, run: dg.DagsterRun) -> list[str]:
-        """A backfill, or a materialization from the UI, is known by its assets."""
-        pipeline, selected = self._pipeline, run.asset_selection or set()
+        """A backfill, or a materialization from the UI, has no project's tags and is known only by its assets.
+
+        That is reason enough to wait for it, and not to end it.
+        """
+        pipeline, selected, ours = self._pipeline, run.asset_selection or set(), self._is_ours(run)
+        if not ours and self._tags.keys() & run.tags.keys():  # another project's
+            return []
         return [
             job
             for job in (*JOBS, "maintenance")
-            if run.job_name == pipeline.name(job) or any(pipeline.key(asset) in selected for asset in JOBS.get(job, ()))
+            if (ours and run.job_name == pipeline.name(job))
+            or any(pipeline.key(asset) in selected for asset in JOBS.get(job, ()))
         ]
 
     def in_flight(self, job: str, partition: str | None = None) -> bool:
@@ -72,6 +85,6 @@ class History:
     def _newest(
         self, job: str, partition: str | None, limit: int, tags: dict[str, str] | None = None
     ) -> list[dg.RunRecord]:
-        tags = {**(tags or {}), **({PARTITION_TAG: partition} if partition else {})}
-        wanted = dg.RunsFilter(job_name=self._pipeline.name(job), tags=tags or None)
+        tags = {**self._tags, **(tags or {}), **({PARTITION_TAG: partition} if partition else {})}
+        wanted = dg.RunsFilter(job_name=self._pipeline.name(job), tags=tags)
         return list(self._instance.get_run_records(wanted, limit=limit))

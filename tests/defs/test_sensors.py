@@ -7,7 +7,7 @@ import dagster as dg
 import pytest
 
 from knowledge_pipeline.defs import assets, background, history, pruning, sensors, tick
-from knowledge_pipeline.defs.resources import FULL_TAG
+from knowledge_pipeline.defs.resources import FULL_TAG, NIGHTLY_TAG
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.operations.rollback import rollback
 from tests.defs.automation import Automation
@@ -25,8 +25,9 @@ def later(monkeypatch, **time):
     monkeypatch.setattr(history, "utc_now", lambda: utc_now() + timedelta(**time))
 
 
-def record_run(auto, status, job="ingest", partition="docs"):
-    run = dg.DagsterRun(job_name=job, status=status, tags={"dagster/partition": partition})
+def record_run(auto, status, job="ingest", partition="docs", tags=None, **more):
+    tags = auto.definitions.resolve_job_def("ingest").run_tags if tags is None else tags
+    run = dg.DagsterRun(job_name=job, status=status, tags={"dagster/partition": partition, **tags}, **more)
     return auto.instance.add_run(run).run_id
 
 
@@ -112,6 +113,29 @@ def test_one_run_at_a_time_with_back_off_and_a_dead_run_does_not_block(project, 
     assert auto.asked() == [("ingest", "docs")]
 
 
+@pytest.mark.parametrize("tags", [{}, {"knowledge-pipeline/project": "/another/knowledge.toml"}])
+def test_others_runs_of_a_job_with_the_same_name_are_neither_ended_nor_waited_for(project, monkeypatch, tags):
+    project.write("travel.md", TRAVEL)
+    auto = Automation(project)
+    theirs = record_run(auto, dg.DagsterRunStatus.STARTED, tags=tags)
+    record_run(auto, dg.DagsterRunStatus.FAILURE, tags={**tags, NIGHTLY_TAG: "true"})
+    assert auto.asked() == [("ingest", "docs")]
+    later(monkeypatch, minutes=3)
+    auto.tick()
+    assert auto.instance.get_run_by_id(theirs).status == dg.DagsterRunStatus.STARTED
+
+
+def test_an_untagged_run_of_our_assets_is_waited_for_while_it_lives_and_is_never_ended(project, monkeypatch):
+    project.write("travel.md", TRAVEL)
+    auto = Automation(project)
+    selection = {dg.AssetKey("chunks")}
+    backfill = record_run(auto, dg.DagsterRunStatus.STARTED, "__ASSET_JOB", tags={}, asset_selection=selection)
+    assert auto.asked() == []
+    later(monkeypatch, minutes=3)
+    assert auto.asked() == [("ingest", "docs")]
+    assert auto.instance.get_run_by_id(backfill).status == dg.DagsterRunStatus.STARTED
+
+
 def test_a_source_that_hangs_or_raises_stops_no_tick(project, monkeypatch):
     project.configure(more=OTHER)
     auto, answer, real = Automation(project), threading.Event(), sensors.plan_source
@@ -171,7 +195,7 @@ def test_tables_are_compacted_between_nights(synced, monkeypatch):
 def test_maintenance_deletes_our_old_runs_with_their_files_and_nobody_elses(project, monkeypatch):
     auto = Automation(project)
     with dg.DagsterInstance.get() as auto.instance:
-        theirs = record_run(auto, dg.DagsterRunStatus.SUCCESS, "maintenance", "theirs")
+        theirs = record_run(auto, dg.DagsterRunStatus.SUCCESS, "maintenance", "theirs", tags={})
         for days in (0, 29, 31):
             monkeypatch.setattr(pruning, "utc_now", lambda days=days: utc_now() + timedelta(days))
             kept = [result.run_id for result in auto.results]
