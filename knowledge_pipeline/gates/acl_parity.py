@@ -50,7 +50,8 @@ def _canaries(seen: Inspection) -> Iterator[Offender | None]:
     Hybrid search fuses these two legs and can find nothing that they do not.
     """
     closed = [entry for entry in seen.examined.values() if entry and entry.access != Access((EVERYONE,))]
-    closed.sort(key=lambda entry: (entry.document_id not in seen.changed, seen.random().random()))
+    seen.random().shuffle(closed)
+    closed.sort(key=lambda entry: entry.document_id not in seen.changed)
     chosen = {entry.document_id: entry for entry in closed[:_CANARY_DOCUMENTS]}
     before = seen.generations.entries(seen.active, chosen) if seen.active and chosen else {}
     first = {r.document_id: (r, v) for batch in seen.index.read(chosen) for r, v in zip(*batch, strict=True)}
