@@ -47,8 +47,8 @@ def reembed(run: Run, collection: str) -> Reembedded:
                 advance(len(batch))
             if wrong:
                 with no_writer(run):
-                    stored.erase(input_digest=[row.input_digest for row in wrong])
-                    replaced += stored.append(wrong)
+                    stored.overwrite(wrong)
+                replaced += len(wrong)
     for name in run.settings.collections:
         shutil.rmtree(history_folder(run.settings, name), ignore_errors=True)
     return Reembedded(len(places), replaced)

@@ -5,8 +5,9 @@ import re
 import threading
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import polars as pl
 from deltalake import CommitProperties, DeltaTable, WriterProperties, write_deltalake
@@ -162,8 +163,11 @@ class Table[R: Record]:
             for group in self._objects.scannable({f"tables/{self.name}/{file.path}": file.size for file in files})
         )
 
-    def commit(self, produce: Callable[[], pl.DataFrame]) -> pl.DataFrame:
-        """Appends what `produce` returns. If anyone commits in between, `produce` runs again on the newer table."""
+    def commit(self, produce: Callable[[], pl.DataFrame], replacing: str | None = None) -> pl.DataFrame:
+        """Appends what `produce` returns. If anyone commits in between, `produce` runs again on the newer table.
+
+        The rows that meet the predicate `replacing` go in the same commit.
+        """
         with self._guarded():
             for attempt in range(_COMMIT_ATTEMPTS):
                 self._asked_at = None
@@ -174,14 +178,7 @@ class Table[R: Record]:
                 assert self._delta
                 try:
                     if self._delta.version() == version:
-                        write_deltalake(
-                            self._delta,
-                            frame.select(self.schema.names()),
-                            mode="append",
-                            schema_mode="merge",
-                            writer_properties=_WRITER,
-                            commit_properties=CommitProperties(max_commit_retries=0),
-                        )
+                        _write(self._delta, frame.select(self.schema.names()), replacing)
                         return frame
                 except CommitFailedError:
                     time.sleep(random.uniform(0, 0.005 * (attempt + 1)))
@@ -316,15 +313,20 @@ class Partition[R: Record]:
         frame = self._frame(rows)
         return len(self.table.commit(lambda: frame if self.table.log else self._unwritten(frame)))
 
+    def overwrite(self, rows: Sequence[R]) -> None:
+        """Puts rows in place of those with the same key, in one commit, so that a crash leaves the old or the new."""
+        (column,), frame = self.table.key, self._frame(rows)
+        self.table.commit(lambda: frame, self._predicate({column: frame[column].to_list()}))
+
     def erase(self, until: int | None = None, **columns: Collection[str]) -> None:
         """Erases the rows that have one of the given values in every given column."""
         if all(columns.values()):
-            wanted = {**{name: [value] for name, value in self.values.items()}, **columns}
-            quoted = {
-                name: ", ".join("'" + v.replace("'", "''") + "'" for v in values) for name, values in wanted.items()
-            }
-            clauses = [f'"{name}" IN ({values})' for name, values in quoted.items()]
-            self.table.erase(" AND ".join(clauses if until is None else [*clauses, f"seq <= {until}"]))
+            self.table.erase(self._predicate(columns) + ("" if until is None else f" AND seq <= {until}"))
+
+    def _predicate(self, columns: Mapping[str, Collection[str]]) -> str:
+        wanted = {**{name: [value] for name, value in self.values.items()}, **columns}
+        quoted = {name: ", ".join("'" + v.replace("'", "''") + "'" for v in values) for name, values in wanted.items()}
+        return " AND ".join(f'"{name}" IN ({values})' for name, values in quoted.items())
 
     def _frame(self, rows: Sequence[R]) -> pl.DataFrame:
         return to_frame(self.table.record, rows).with_columns(**self._literals)
@@ -340,6 +342,17 @@ class Partition[R: Record]:
                 "for one input. Nothing was overwritten. Please report this, with the document."
             )
         return frame.join(stored, on=key, how="anti", maintain_order="left").unique(key, maintain_order=True)
+
+
+def _write(delta: DeltaTable, frame: pl.DataFrame, replacing: str | None) -> None:
+    once = CommitProperties(max_commit_retries=0)
+    write = partial(
+        write_deltalake, delta, frame, schema_mode="merge", writer_properties=_WRITER, commit_properties=once
+    )
+    if replacing:
+        write(mode="overwrite", predicate=replacing)
+    else:
+        write(mode="append")
 
 
 def among(column: str, values: pl.Series | Sequence[str] | set[str] | frozenset[str]) -> pl.Expr:
