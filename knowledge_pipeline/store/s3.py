@@ -2,6 +2,8 @@
 
 import math
 import os
+import random
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,6 +13,8 @@ from knowledge_pipeline.model.errors import PipelineError, UsageError
 
 SCHEME = "s3://"
 TIMEOUT_VARIABLE = "KP_S3_TIMEOUT_SECONDS"
+_CONFLICT = "ConditionalRequestConflict"  # another write was under way, and may have failed
+_CONFLICT_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # seconds, at most
 _CREDENTIALS = "Check the AWS credentials"
 _ADVICE = {
     "NoSuchBucket": "Create the bucket, or correct its name",
@@ -24,6 +28,7 @@ _ADVICE = {
     "ReadTimeoutError": f"Check the server's load, or raise {TIMEOUT_VARIABLE}",
     "SlowDown": "Run again later",
     "ServiceUnavailable": "Run again later",
+    _CONFLICT: "Other writers keep writing the same object. Run again later",
 }
 
 
@@ -109,14 +114,16 @@ class S3Access:
     def put_if(self, bucket: str, key: str, data: bytes, etag: str | None) -> str | None:
         """Writes only over the object with this ETag or, given none, where there is none. Returns the new ETag."""
         condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
-        try:
-            return str(self.client.put_object(Bucket=bucket, Key=key, Body=data, **condition)["ETag"])
-        except self.client.exceptions.ClientError as error:
-            if error_code(error) in ("PreconditionFailed", "NoSuchKey"):
-                return None
-            if error_code(error) == "ConditionalRequestConflict":  # another write was under way, and may have failed
-                return self.put_if(bucket, key, data, etag)
-            raise
+        pauses = iter(_CONFLICT_PAUSES)
+        while True:
+            try:
+                return str(self.client.put_object(Bucket=bucket, Key=key, Body=data, **condition)["ETag"])
+            except self.client.exceptions.ClientError as error:
+                if error_code(error) in ("PreconditionFailed", "NoSuchKey"):
+                    return None
+                if error_code(error) != _CONFLICT or not (pause := next(pauses, None)):
+                    raise
+            time.sleep(random.uniform(pause / 2, pause))
 
 
 def error_code(error: Exception) -> str:

@@ -3,6 +3,7 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -163,3 +164,15 @@ def test_a_server_that_ignores_conditions_is_refused_every_time(bucket, proxy):
     for _ in range(2):
         with pytest.raises(UsageError, match="ignores conditional writes"), lease(s3_client(proxy.address), bucket):
             pass
+
+
+def test_a_write_that_meets_another_is_tried_again_after_a_pause_and_not_for_ever(bucket, proxy, monkeypatch):
+    conflict = Answer(409, b"<Error><Code>ConditionalRequestConflict</Code><Message>In conflict</Message></Error>")
+    objects, conflicts, pauses = objects_of(s3_client(proxy.address), bucket), [conflict] * 2, []
+    monkeypatch.setattr("knowledge_pipeline.store.s3.time", SimpleNamespace(sleep=pauses.append))
+    proxy.rule = lambda request: conflicts.pop() if conflicts else None
+    objects.create("a", b"x")
+    assert (objects.read("a"), len(pauses)) == (b"x", 2) and all(pauses)
+    conflicts += [conflict] * 20
+    with pytest.raises(PipelineError, match=r"store/b cannot be written.*Other writers"):
+        objects.create("b", b"x")
