@@ -1,6 +1,7 @@
 """A lock on S3: an object that its holder keeps rewriting, and that anyone may take once that stops."""
 
 import fcntl
+import math
 import random
 import re
 import tempfile
@@ -15,6 +16,7 @@ from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.store.s3 import Location, S3Access, reporting
 
 LEASE_SECONDS = 30.0
+_TRUSTED_SHARE = 2 / 3  # of a lease's time; the rest is for a write that has just begun to arrive
 _FREE = b"free"  # it is rewritten and not deleted, because few servers can delete on a condition
 
 
@@ -32,12 +34,19 @@ def _is_abandoned(holder: bytes) -> bool:
     return False
 
 
+def _clocks() -> tuple[float, float]:
+    """The first stands still while the machine sleeps, and the second can be set back."""
+    return time.monotonic(), time.time()
+
+
 class Lease:
     def __init__(self, s3: S3Access, place: Location, key: str, seconds: float = LEASE_SECONDS) -> None:
         self._s3, self._bucket, self._key, self._uri = s3, place.bucket, place.prefix + key, place.uri(key)
         self._seconds = seconds
         self._holder = uuid.uuid4().hex.encode()
         self._etag: str | None = None
+        self._renewed_at = (-math.inf, -math.inf)  # by both clocks, when the last renewal that was confirmed was sent
+        self._renewing = threading.Lock()
 
     def __enter__(self) -> Lease:
         pause = 0.02
@@ -57,16 +66,37 @@ class Lease:
         self._done.set()
         self._keeper.join()
         try:
-            with self._alive, reporting(self._uri):
+            with self._alive, self._renewing, reporting(self._uri):
                 kept = self._etag is not None and self._free()
         except PipelineError:
             return  # the work is done, and the lease runs out by itself
         _token(self._holder).unlink(missing_ok=True)
         if not kept and kind is None:
-            raise PipelineError(
-                f"The lock {self._uri} could not be renewed for {self._seconds:g} s, and another process took it. "
-                "Run `kp sync --full` to check the result."
-            )
+            raise self._lost()
+
+    def require(self) -> None:
+        """Raises unless the lock is certain to be ours. It makes no request while renewals succeed."""
+        if self._is_certain():
+            return
+        with self._renewing, reporting(f"The lock {self._uri} cannot be renewed, so nothing more is written"):
+            # A renewal is conditional, so one that succeeds, however late, proves that nobody else has had the lock.
+            for _ in range(2):  # the first may only learn the ETag of a renewal whose answer was lost
+                if self._etag and not self._is_certain():
+                    self._renew()
+        if not self._etag:
+            raise self._lost()
+        if not self._is_certain():
+            raise PipelineError(f"The lock {self._uri} cannot be renewed in time. Check the server's load; run again.")
+
+    def _is_certain(self) -> bool:
+        age = max(now - then for now, then in zip(_clocks(), self._renewed_at, strict=True))
+        return self._etag is not None and age < self._seconds * _TRUSTED_SHARE
+
+    def _lost(self) -> PipelineError:
+        return PipelineError(
+            f"The lock {self._uri} could not be renewed for {self._seconds:g} s, and another process took it. "
+            "Run `kp sync --full` to check the result."
+        )
 
     def _take(self) -> bool:
         abandoned = None
@@ -96,7 +126,10 @@ class Lease:
 
     def _renew(self) -> bool:
         stamp = b"%b %b" % (self._holder, uuid.uuid4().hex.encode())  # new bytes give a new ETag
-        self._etag = self._s3.put_if(self._bucket, self._key, stamp, self._etag) or self._own_etag()
+        sent_at = _clocks()
+        if etag := self._s3.put_if(self._bucket, self._key, stamp, self._etag):
+            self._renewed_at = sent_at
+        self._etag = etag or self._own_etag()
         return self._etag is not None
 
     def _own_etag(self) -> str | None:
@@ -113,7 +146,8 @@ class Lease:
     def _keep(self) -> None:
         while self._etag and not self._done.wait(self._seconds / 6):
             try:
-                with reporting(self._uri):
-                    self._renew()
+                with self._renewing, reporting(self._uri):
+                    if self._etag:
+                        self._renew()
             except PipelineError:
                 continue  # there are several more tries before it runs out

@@ -43,6 +43,12 @@ class Objects(Protocol):
     def lock(self, name: str) -> AbstractContextManager[object]:
         """Waits for an exclusive lock that a dead process cannot keep."""
 
+    def require_locks(self) -> None:
+        """Raises if a lock that is held through this object may have passed to another process.
+
+        Call it just before any write that does not go through `create`, `put` or `delete`, which call it themselves.
+        """
+
 
 class LocalObjects:
     storage_options = None
@@ -104,6 +110,9 @@ class LocalObjects:
         from filelock import FileLock
 
         return FileLock(self._folder_of(f"locks/{name}") / name)
+
+    def require_locks(self) -> None:
+        """A living process cannot lose a lock on a file."""
 
     def _folder_of(self, key: str) -> Path:
         """The folders with restricted text are private themselves, as someone else may have made the root."""

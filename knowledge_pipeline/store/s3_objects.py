@@ -5,6 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.store.lease import Lease
@@ -54,6 +55,7 @@ class S3Objects:
         self._s3, self._place = s3, Location.of(uri)
         self._bucket, self._prefix = self._place
         self._log_seen: dict[str, tuple[str, float]] = {}  # by folder, the entry that was last found, and when
+        self._leases: set[Lease] = set()
 
     @property
     def storage_options(self) -> dict[str, str]:
@@ -101,15 +103,18 @@ class S3Objects:
             return bytes(answer["Body"].read()) if answer else None
 
     def create(self, key: str, data: bytes) -> None:
+        self.require_locks()
         with reporting(f"{self.uri(key)} cannot be written"):
             self._s3.put_if(self._bucket, self._prefix + key, data, None)
 
     def put(self, key: str, data: bytes) -> None:
+        self.require_locks()
         with reporting(f"{self.uri(key)} cannot be written"):
             if not self._s3.put_if(self._bucket, self._prefix + key, data, None) and self.read(key) != data:
                 self._s3.client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
 
     def delete(self, key: str) -> None:
+        self.require_locks()
         with reporting(f"{self.uri(key)} cannot be deleted"):
             self._s3.client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
 
@@ -121,5 +126,20 @@ class S3Objects:
                 found = (item["Key"].removeprefix(self._prefix) for item in page.get("Contents", ()))
                 yield from (key for key in found if not key.endswith("/"))
 
-    def lock(self, name: str) -> Lease:
-        return Lease(self._s3, self._place, f"locks/{name}")
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        with Lease(self._s3, self._place, f"locks/{name}") as lease:
+            self._leases.add(lease)
+            try:
+                yield
+            finally:
+                self._leases.remove(lease)
+
+    def require_locks(self) -> None:
+        """Those of every thread, since a holder hands work to other threads."""
+        for lease in self._leases.copy():
+            try:
+                lease.require()
+            except PipelineError:
+                if lease in self._leases:  # else its thread has given it back meanwhile
+                    raise

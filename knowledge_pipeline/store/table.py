@@ -176,6 +176,7 @@ class Table[R: Record]:
                 if frame.is_empty():
                     return frame
                 assert self._delta
+                self._objects.require_locks()
                 try:
                     if self._delta.version() == version:
                         _write(self._delta, frame.select(self.schema.names()), replacing)
@@ -194,20 +195,25 @@ class Table[R: Record]:
             return
         with self._guarded():
             assert self._delta
+            self._objects.require_locks()
             try:
                 self._delta.optimize.compact(target_size=_SMALL_FILE_BYTES, writer_properties=_WRITER)
             except CommitFailedError:
                 return  # another process has just done it
+            self._objects.require_locks()
             self._delta.vacuum(retention_hours=1, dry_run=False, enforce_retention_duration=False, full=force)
 
     def erase(self, predicate: str) -> None:
         """Deletes rows, and at once every file that ever held them. No other writer may be at work."""
         with self._guarded():
             if delta := self.open():
+                self._objects.require_locks()
                 delta.delete(predicate, writer_properties=_WRITER)
+                self._objects.require_locks()
                 delta.vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False, full=True)
 
     def _create(self) -> DeltaTable:
+        self._objects.require_locks()
         failure = DeltaError("it is not there after it was created")
         try:
             write_deltalake(
