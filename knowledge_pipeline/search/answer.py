@@ -1,6 +1,6 @@
 """From a checked request to hits: rank, fold copies, rerank, share the places among documents, and add neighbours."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, get_args
 
 from knowledge_pipeline.encoder.base import Encoder
@@ -13,7 +13,7 @@ from knowledge_pipeline.search.copies import MAX_LOOKUP, fold, with_copies
 from knowledge_pipeline.search.filters import BadSearch
 from knowledge_pipeline.search.fusion import ordered
 from knowledge_pipeline.search.hits import Hit
-from knowledge_pipeline.search.ranking import Mode, candidates, share_of, spread
+from knowledge_pipeline.search.ranking import Mode, candidates, query_text, share_of, spread
 from knowledge_pipeline.search.synonyms import SynonymFile
 from knowledge_pipeline.settings import Settings
 
@@ -53,16 +53,31 @@ class Answerer:
 
     def answer(self, index: Index, encoder: Callable[[], Encoder], request: Request, filter: Filter) -> list[Hit]:
         """Every row that it reads passes `filter`."""
+        wordings = self._wordings(request)
+        return self._hits(
+            index, lambda: encoder().encode_queries([query_text(wordings)]).ravel(), wordings, request, filter
+        )
+
+    def answer_all(self, index: Index, encoder: Encoder, asked: Sequence[tuple[Request, Filter]]) -> list[list[Hit]]:
+        """As `answer` would for each, but the model reads all the queries in one batch."""
+        worded = [self._wordings(request) for request, _ in asked]
+        vectors = encoder.encode_queries([query_text(wordings) for wordings in worded])
+        return [
+            self._hits(index, vector.ravel, wordings, request, filter)
+            for vector, wordings, (request, filter) in zip(vectors, worded, asked, strict=True)
+        ]
+
+    def _wordings(self, request: Request) -> list[str]:
+        return self._synonyms.current().wordings(request.query) if self._synonyms else [request.query]
+
+    def _hits(
+        self, index: Index, encode: Callable[[], Vectors], wordings: list[str], request: Request, filter: Filter
+    ) -> list[Hit]:
         options, query, k = self._options, request.query, request.k
         if request.rerank and not options.reranker:
             raise BadSearch("There is no reranker. Name one as `reranker` in the collection's search settings.")
         reranker = None if request.rerank is False else options.reranker
-        wordings = self._synonyms.current().wordings(query) if self._synonyms else [query]
         share, wanted = share_of(k, options.per_document), max(k, options.rerank_depth) if reranker else k
-
-        def encode(text: str) -> Vectors:
-            return encoder().encode_queries([text]).ravel()
-
         found_first = candidates(index, encode, wordings, filter, request.mode, wanted, share, self._authority)
         ranked = fold(found_first, self._authority)
         if reranker:

@@ -16,10 +16,9 @@ _MAX_DEPTH = 4000
 _ROUNDS = 6
 
 
-def rank(index: Index, vector: Vectors, query: str, filter: Filter, k: int) -> list[Scored]:
-    """The best `k` by the default settings, with copies left apart. `vector` is the query's."""
-    share = share_of(k)
-    return spread(candidates(index, lambda _: vector, [query], filter, "hybrid", k, share, {}), k, share)
+def query_text(wordings: Sequence[str]) -> str:
+    """What both legs search for."""
+    return "\n".join(wordings)
 
 
 def share_of(k: int, per_document: int | None = None) -> int:
@@ -39,7 +38,7 @@ def spread(ranked: list[Scored], k: int, share: int) -> list[Scored]:
 
 def candidates(
     index: Index,
-    encode: Callable[[str], Vectors],
+    encode: Callable[[], Vectors],
     wordings: Sequence[str],
     filter: Filter,
     mode: Mode,
@@ -47,12 +46,12 @@ def candidates(
     share: int,
     authority: Mapping[str, int],
 ) -> list[Scored]:
-    """Passages in order, enough to fill `k` places. `encode` is called only if the mode needs it.
+    """Passages in order, enough to fill `k` places. `wordings` are the query and what its synonyms make of it.
 
-    `wordings` are the query and what its synonyms make of it.
+    `encode` gives the vector of their `query_text`, and is called only if the mode needs it.
     """
-    text = "\n".join(wordings)
-    vector = cache(lambda: encode(text))
+    text = query_text(wordings)
+    vector = cache(encode)
     keyword = _Search(partial(index.keyword, text))
     nearest = _Search(lambda filter, depth: index.vector(vector(), filter, depth))
     legs = {"hybrid": [keyword, nearest], "keyword": [keyword], "vector": [nearest]}[mode]

@@ -25,13 +25,13 @@ class Comparison(NamedTuple):
 
 def compare(seen: Inspection) -> Comparison:
     questions, unknown = gold_questions(seen) if seen.settings.gold else (probe_questions(seen), [])
-    scores, baseline = score_questions(seen.run, seen.index, questions), None
+    scores, baseline = score_questions(seen, seen.index, questions), None
     if seen.active and seen.active != seen.generation:
         # Only a question that falls short now can have got worse; but for gold, gains may offset losses.
         asked = [at for at, score in enumerate(scores) if seen.settings.gold or score.recall < 1]
         try:
             index = seen.run.engine(seen.collection).open(seen.active.generation)
-            before = dict(zip(asked, score_questions(seen.run, index, [questions[at] for at in asked]), strict=True))
+            before = dict(zip(asked, score_questions(seen, index, [questions[at] for at in asked]), strict=True))
             baseline = [before.get(at, score) for at, score in enumerate(scores)]
         except PipelineError:  # its index or its model is gone, and this candidate may be what mends that
             baseline = None
