@@ -12,7 +12,8 @@ def eval(config: Config = None, collection: Collection = None, json: Json = Fals
     run = open_run(config)
     from knowledge_pipeline.operations.evaluate import evaluate
 
-    found = evaluate(run, run.settings.collection(collection))
+    collection = run.settings.collection(collection)
+    found = evaluate(run, collection)
     if json:
         print_json(found)
         return
@@ -36,6 +37,10 @@ def eval(config: Config = None, collection: Collection = None, json: Json = Fals
     if found.unknown:
         say(("The gold file names documents that never existed", "yellow"), " (a path is relative to its source)")
         say_some(found.unknown, 10)
+    if found.warnings:
+        gold = run.settings.collections[collection].gold
+        say(("The gold file has lines that could never be asked as they stand", "yellow"))
+        say_some([f"{gold}, line {warning.line} {warning.problem}" for warning in found.warnings], None)
 
 
 COMMANDS: list[Command] = [eval]

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from knowledge_pipeline.gates.inspection import Inspection
 from knowledge_pipeline.gates.retrieval.gate import compare
+from knowledge_pipeline.gates.retrieval.questions import GoldWarning
 from knowledge_pipeline.gates.retrieval.scores import mean_scores
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.stages.index.stage import candidate
@@ -25,6 +26,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     active_scores: dict[str, float] | None
     queries: list[QueryResult]  # the worst first
     unknown: list[str]
+    warnings: list[GoldWarning]
 
 
 def evaluate(run: Run, collection: str) -> Evaluation:
@@ -32,7 +34,7 @@ def evaluate(run: Run, collection: str) -> Evaluation:
     if not (generation := candidate(run, collection) or run.active(collection)):
         raise PipelineError(f"The collection {collection} has no release to measure. Run `kp sync`.")
     seen = Inspection(run, collection, generation)
-    questions, scores, baseline, unknown = compare(seen)
+    questions, scores, baseline, unknown, warnings = compare(seen)
     entries = seen.generations.entries(generation, {key for question in questions for key in question.relevant})
     order = sorted(
         range(len(scores)), key=lambda at: (sum(scores[at]) - sum((baseline or scores)[at]), sum(scores[at]))
@@ -53,4 +55,5 @@ def evaluate(run: Run, collection: str) -> Evaluation:
             for at in order
         ],
         unknown=unknown,
+        warnings=warnings,
     )

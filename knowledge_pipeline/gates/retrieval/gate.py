@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from knowledge_pipeline.encoder.select import encoder_for
 from knowledge_pipeline.gates.inspection import Inspection, Judgement
-from knowledge_pipeline.gates.retrieval.questions import Question, gold_questions, probe_questions
+from knowledge_pipeline.gates.retrieval.questions import GoldWarning, Question, gold_questions, probe_questions
 from knowledge_pipeline.gates.retrieval.scores import K, Score, mean_scores, score_questions
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.releases import Offender
@@ -13,6 +13,7 @@ from knowledge_pipeline.model.words import count
 _MIN_COSINE = 0.98
 _MIN_PROBE_RECALL = 0.5
 _MIN_LOST_PROBES = 4  # probes are few and random, so a small change in them is noise
+_WARNINGS_SHOWN = 5
 _OVERRIDE = "`kp eval` shows the queries. Fix the documents or the gold file, or run `kp approve --reason ...`."
 
 
@@ -21,10 +22,11 @@ class Comparison(NamedTuple):
     scores: list[Score]
     baseline: list[Score] | None  # of the active generation, if there is another one that can be read
     unknown: list[str]  # names in the gold file that no document has had
+    warnings: list[GoldWarning]
 
 
 def compare(seen: Inspection) -> Comparison:
-    questions, unknown = gold_questions(seen) if seen.settings.gold else (probe_questions(seen), [])
+    questions, unknown, warnings = gold_questions(seen) if seen.settings.gold else (probe_questions(seen), [], [])
     scores, baseline = score_questions(seen, seen.index, questions), None
     if seen.active and seen.active != seen.generation:
         # Only a question that falls short now can have got worse; but for gold, gains may offset losses.
@@ -35,17 +37,23 @@ def compare(seen: Inspection) -> Comparison:
             baseline = [before.get(at, score) for at, score in enumerate(scores)]
         except PipelineError:  # its index or its model is gone, and this candidate may be what mends that
             baseline = None
-    return Comparison(questions, scores, baseline, unknown)
+    return Comparison(questions, scores, baseline, unknown, warnings)
 
 
 def retrieval(seen: Inspection) -> Judgement:
     if foreign := _foreign_vectors(seen):
         advice = "The vectors come from another model. Check [encoder], then run `kp reembed` and `kp sync --full`."
         return Judgement("failed", "queries would not fit the index", advice, foreign)
-    questions, scores, baseline, unknown = compare(seen)
-    strangers = [Offender(name, "is in the gold file, and no document has had that path or id") for name in unknown]
+    questions, scores, baseline, unknown, warnings = compare(seen)
+    mistakes = [
+        *(Offender(name, "is in the gold file, and no document has had that path or id") for name in unknown),
+        *(Offender(f"{seen.settings.gold}, line {warning.line}", warning.problem) for warning in warnings),
+    ]
+    advice = "Correct the gold file. `kp eval` lists its mistakes." if mistakes else ""
+    noted = _noted(seen, warnings)
     if not questions:
-        return Judgement("warned" if seen.settings.gold else "passed", "there is no question to ask", "", strangers)
+        summary = f"there is no question to ask{noted}"
+        return Judgement("warned" if seen.settings.gold else "passed", summary, advice, mistakes)
     now, before = mean_scores(scores), mean_scores(baseline or scores)
     metrics = {**now, **({f"active_{name}": value for name, value in before.items()} if baseline else {})}
     worse = [
@@ -62,9 +70,17 @@ def retrieval(seen: Inspection) -> Judgement:
         fallen = ["recall"] if len(worse) >= _MIN_LOST_PROBES else []
     if fallen:
         falls = ", ".join(f"{name} fell from {before[name]:.2f} to {now[name]:.2f}" for name in fallen)
-        return Judgement("failed", falls if baseline else summary, _OVERRIDE, _named(seen, questions, worse), metrics)
-    advice = "Correct the gold file." if strangers else ""
-    return Judgement("warned" if strangers else "passed", summary, advice, strangers, metrics)
+        summary = falls if baseline else summary
+        return Judgement("failed", summary + noted, _OVERRIDE, _named(seen, questions, worse), metrics)
+    return Judgement("warned" if mistakes else "passed", summary + noted, advice, mistakes, metrics)
+
+
+def _noted(seen: Inspection, warnings: list[GoldWarning]) -> str:
+    """For the summary, which is all that a sync shows of a gate that blocks nothing."""
+    notes = [f"{seen.settings.gold}, line {warning.line} {warning.problem}" for warning in warnings[:_WARNINGS_SHOWN]]
+    if more := len(warnings) - len(notes):
+        notes.append(f"`kp eval` lists {more:,} more")
+    return "".join(f"; {note}" for note in notes)
 
 
 def _named(seen: Inspection, questions: list[Question], worse: list[int]) -> list[Offender]:
