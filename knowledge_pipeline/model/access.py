@@ -5,11 +5,21 @@ from collections.abc import Iterable, Set
 from msgspec import Struct
 
 EVERYONE = "everyone"
+DENIALS_ONLY = "denials-only:"  # before a name that can be denied, and that opens nothing
 
 
 def held_by(principals: Iterable[str]) -> frozenset[str]:
     """All that a caller holds: its own principals and `everyone`."""
     return frozenset((*principals, EVERYONE))
+
+
+def denial_names(held: Iterable[str]) -> frozenset[str]:
+    return frozenset(
+        spelling
+        for principal in held
+        for name in [principal.removeprefix(DENIALS_ONLY)]
+        for spelling in (name, name.casefold())
+    )
 
 
 class Access(Struct, frozen=True):
@@ -21,7 +31,7 @@ class Access(Struct, frozen=True):
         return cls(tuple(sorted(set(allow))), tuple(sorted(set(deny))))
 
     def permits(self, held: Set[str]) -> bool:
-        return not held.isdisjoint(self.allow) and held.isdisjoint(self.deny)
+        return not held.isdisjoint(self.allow) and denial_names(held).isdisjoint(self.deny)
 
     def is_within(self, other: Access) -> bool:
         """Whether `other` admits every caller that this admits."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
+from knowledge_pipeline.model.access import denial_names
 from knowledge_pipeline.model.releases import Entry
 from knowledge_pipeline.model.rows import Filter, IndexMeta, Period, Terms
 from knowledge_pipeline.store.catalog import Store
@@ -14,7 +15,8 @@ from knowledge_pipeline.store.restrictions import is_ahead, outstanding
 
 def access_filter(held: frozenset[str], now: datetime) -> Filter:
     """What the rows themselves say. An application that queries the alias with its own client does the same."""
-    return Filter(must=(Terms("allow", held),), must_not=(Terms("deny", held), Period("expires_at", end=now)))
+    denied = Terms("deny", denial_names(held))
+    return Filter(must=(Terms("allow", held),), must_not=(denied, Period("expires_at", end=now)))
 
 
 class Overlay(NamedTuple):
