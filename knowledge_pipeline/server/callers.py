@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from knowledge_pipeline.model.access import DENIALS_ONLY
 from knowledge_pipeline.model.errors import UsageError, suggest
 from knowledge_pipeline.settings import Settings
 
@@ -16,6 +17,11 @@ class Caller(Struct, frozen=True, kw_only=True):
     operator: bool = False
     metrics: bool = False
     events: tuple[str, ...] = ()  # the sources that it may send events to
+
+    @property
+    def shown_principals(self) -> tuple[str, ...]:
+        """Without the names that only a `deny` sees, which a person would take for grants."""
+        return tuple(name for name in self.principals if not name.startswith(DENIALS_ONLY))
 
     def collections(self, settings: Settings) -> list[str]:
         return [name for name, own in settings.collections.items() if self.tenant in (None, own.tenant)]

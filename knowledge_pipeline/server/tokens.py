@@ -2,12 +2,13 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 import jwt
 
+from knowledge_pipeline.model.access import DENIALS_ONLY
 from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.model.text import normalize
 from knowledge_pipeline.server.callers import Caller, Refused, check_sources, checked_tenant, is_loopback
@@ -16,6 +17,7 @@ from knowledge_pipeline.settings import Settings
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5
+_COGNITO_GROUPS = "cognito:groups"
 
 
 class _Keys(jwt.PyJWKClient):
@@ -63,14 +65,21 @@ class Issuer:
             raise Refused(401, f"The token is not valid: {error}.") from None
         principals = tuple(prefix + value for name, prefix in own.principals.items() for value in _claim(claims, name))
         operator = not set(principals).isdisjoint(own.operators)
+        deniable = sorted(set(self._deniable(claims)).difference(principals))
         return Caller(
             name=claims["sub"],
-            principals=principals,
+            principals=(*principals, *(DENIALS_ONLY + name for name in deniable)),
             tenant=self._tenant or self._claimed_tenant(claims),
             operator=operator,
             metrics=operator,
             events=tuple(source for source, senders in own.events.items() if not set(principals).isdisjoint(senders)),
         )
+
+    def _deniable(self, claims: Mapping[str, Any]) -> Iterator[str]:
+        """The names by which a `deny` may mean this caller. They are guesses, so they must grant nothing."""
+        mapped = self._own.principals
+        for name, prefix in {_COGNITO_GROUPS: mapped.get("groups", "group:"), **mapped}.items():
+            yield from (prefix + spelling for value in _claim(claims, name) for spelling in _spellings(value))
 
     def _claimed_tenant(self, claims: Mapping[str, Any]) -> str:
         tenants = _claim(claims, self._own.tenant_claim or "")
@@ -79,10 +88,20 @@ class Issuer:
         return tenants[0]
 
 
+def _spellings(value: str) -> Iterator[str]:
+    """Keycloak gives a group as a path, `/top/hr`. Its members belong to each group on the way, by name and by path."""
+    yield value
+    parts = [part for part in value.split("/") if part] if value.startswith("/") else []
+    for depth, part in enumerate(parts, 1):
+        path = "/".join(parts[:depth])
+        yield from (part, path, f"/{path}")
+
+
 def _claim(claims: Mapping[str, Any], name: str) -> list[str]:
     """The values of a claim; a dotted name reaches into objects. A dropped value could slip past a `deny`."""
     elsewhere = claims.get("_claim_names")
-    if isinstance(elsewhere, dict) and name in elsewhere:
+    too_many = name == "groups" and claims.get("hasgroups") and not claims.get(name)  # Entra's other way to say so
+    if too_many or (isinstance(elsewhere, dict) and name in elsewhere):
         raise Refused(401, f"The token only refers to its claim {name!r}. The issuer must put the values in it.")
     found: Any = claims
     for part in [name] if name in claims else name.split("."):

@@ -6,7 +6,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.server.auth import Authenticator
 from knowledge_pipeline.server.callers import Refused
-from tests.server.harness import KEYS, MAIN, TokenIssuer, said
+from tests.project import Project
+from tests.server.harness import KEYS, MAIN, TokenIssuer, said, serving
 
 SALARY = {"hr/salary.md"}
 
@@ -24,6 +25,53 @@ def test_principals_come_from_the_token_and_deny_beats_allow(site, issuer):
     assert not site.paths("zirconium", issuer.token(groups=["hr"], sub="kim"))
     me = site.get("/v1/me", issuer.token(groups=["인사"], realm={"roles": ["admin"]})).json()
     assert (me["principals"], me["operator"]) == (["user:lee", "group:인사", "role:admin"], True)
+
+
+@pytest.fixture(scope="module")
+def default_claims(tmp_path_factory, issuer):
+    """A server that maps claims as it does by default, with one document for each way of naming a group."""
+    project = Project(tmp_path_factory.mktemp("claims") / "project")
+    project.configure(more=issuer.table('operators = ["group:hr"]\nevents = { docs = ["group:hr"] }'))
+    for name, access in {
+        "not-hr": {"deny": ["group:hr"]},
+        "not-top-hr": {"deny": ["group:/top/hr"]},
+        "only-hr": {"allow": ["group:hr"]},
+    }.items():
+        project.write(name + ".md", f"The valve that is marked {name}.")
+        project.sidecar(name + ".md", **access)
+    project.sync()
+    with serving(project) as running:
+        yield running
+
+
+@pytest.mark.parametrize(
+    ("claims", "readable"),
+    [
+        ({"groups": ["hr"], "hasgroups": True}, {"not-top-hr.md", "only-hr.md"}),
+        ({"groups": ["/hrm", "top/hr"]}, {"not-hr.md", "not-top-hr.md"}),
+        ({"cognito:groups": ["hr"]}, {"not-top-hr.md"}),
+        ({"groups": ["/hr"]}, {"not-top-hr.md"}),
+        ({"groups": ["/hr/child"]}, {"not-top-hr.md"}),
+        ({"groups": ["/top/hr"]}, set()),
+        ({"groups": ["/top/hr/child"]}, set()),
+    ],
+    ids=str,
+)
+def test_a_deny_catches_a_group_however_the_issuer_spells_it(default_claims, issuer, claims, readable):
+    site, token = default_claims, issuer.token(**claims)
+    assert site.paths("valve", token) == readable
+    for hit in site.hits("valve", issuer.token()):
+        cited = site.get(f"{MAIN}/citations/{hit['citation']['id']}", token)
+        assert cited.status_code == (200 if hit["path"] in readable else 404)
+
+
+@pytest.mark.parametrize("claims", [{"cognito:groups": ["hr"]}, {"groups": ["/hr"]}], ids=str)
+def test_another_spelling_of_a_group_grants_nothing(default_claims, issuer, claims):
+    identify = Authenticator(default_claims.project.run().settings).identify
+    member, other = identify(issuer.token(groups=["hr"])), identify(issuer.token(**claims))
+    assert (member.operator, member.events) == (True, ("docs",))
+    assert (other.operator, other.metrics, other.events) == (False, False, ())
+    assert other.shown_principals == ("user:lee", *(f"group:{name}" for name in claims.get("groups", ())))
 
 
 def test_every_route_but_the_probes_needs_credentials(site):
@@ -48,6 +96,8 @@ def test_every_route_but_the_probes_needs_credentials(site):
         {"org": ["default", "rival"]},
         {"groups": [{"name": "hr"}]},
         {"_claim_names": {"groups": "elsewhere"}},
+        {"hasgroups": True},
+        {"hasgroups": "true", "groups": []},
         {"algorithm": "none"},
         {"algorithm": "PS256"},
         {"algorithm": "HS256", "key": "a shared secret of a good enough length"},
