@@ -78,11 +78,11 @@ class Replay:
             self._once(project, label)
 
     def _once(self, project: Project, label: str) -> list[str]:
-        """Returns why deletions are held."""
+        """Returns why changes are held."""
         if not self.options.identity_only:
             status = project.sync().status["main"]
             self.found.blocked += [f"{label}: {finding.kind}: {finding.reason}" for finding in status.blocked]
-            return [finding.reason for finding in status.held if finding.kind == "deletion"]
+            return [finding.reason for finding in status.held]
         run = project.run()
         capture(run, "docs")
         for stage in INGEST:
@@ -91,7 +91,7 @@ class Replay:
         for table in run.store.tables:
             table.compact()
         rows = Registry.newest(run.store, "main", run.now).read(pl.col("hold").is_not_null())
-        return [row.hold.reason for row in rows if row.hold and row.hold.kind == "deletion"]
+        return [row.hold.reason for row in rows if row.hold]
 
     def _compare(self, parent: str, commit: str, before: dict[str, File], after: dict[str, File]) -> None:
         found, label = self.found, commit[:7]
@@ -181,7 +181,7 @@ def measure(bundle: Path, options: argparse.Namespace) -> tuple[dict[str, object
             "Merges that git does not make": found.merges,
             "Edited files that lost their id": found.broken,
             "Deleted documents restored": found.restores,
-            "Bulk deletions held, then approved": found.held,
+            "Changes held (deletions are then approved)": found.held,
             **({} if options.identity_only else {"Releases blocked by a gate": found.blocked}),
         }
         figures = {

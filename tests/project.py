@@ -86,6 +86,13 @@ class Project:
     def sidecar(self, path, **values):
         self.write(f"{path}.metadata.json", json.dumps(values))
 
+    def block(self, path="blocker.txt"):
+        """Adds a file that fails an expectation, which blocks releases until it is removed."""
+        forbidden = {"type": "expect_column_values_to_not_match_regex", "kwargs": {"column": "text", "regex": "BLOCKS"}}
+        (self.root / "suite.json").write_text(json.dumps({"expectations": [forbidden]}))
+        self.configure(collection='gates.expectations = "suite.json"')
+        self.write(path, "This file BLOCKS the release.")
+
     def remove(self, path):
         (self.docs / path).unlink()
 

@@ -16,7 +16,10 @@ def approve(
     globs: Globs = None,
     kinds: Annotated[
         list[str] | None,
-        typer.Option("--kind", help="Only this kind: deletion, access, quarantine, rollback, model, or a gate's name."),
+        typer.Option(
+            "--kind",
+            help="Only this kind: deletion, access, quarantine, garbled, retention, rollback, model, or a gate's name.",
+        ),
     ] = None,
     cause: Cause = "",
     reason: Reason = "",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from knowledge_pipeline.cli.options import Collection, Command, Config, Json
-from knowledge_pipeline.cli.terminal import print_json, say
+from knowledge_pipeline.cli.terminal import print_json, printable, say
 from knowledge_pipeline.model.errors import UsageError, suggest
 
 if TYPE_CHECKING:
@@ -67,6 +67,11 @@ def search(
         as_of=as_of,
         rerank=False if no_rerank else None,
     )
+    if principals:
+        from knowledge_pipeline.operations.near_names import near_callers
+
+        for note in near_callers(base.store, base.collection, principals):
+            typer.echo(f"note: {printable(note)}", err=True)
     if json:
         print_json(results)
         return
@@ -116,7 +121,10 @@ def _show(number: int, hit: Hit, query: str) -> None:
         more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
         say("   ", (f"The same text is in {', '.join(names[:3])}{more}.", "dim"))
     if hit.stale_since:
-        say("   ", (f"A newer revision has been in quarantine since {hit.stale_since:%Y-%m-%d %H:%M} UTC.", "yellow"))
+        say(
+            "   ",
+            (f"Its source has changed since {hit.stale_since:%Y-%m-%d %H:%M} UTC, and that is not released.", "yellow"),
+        )
 
 
 COMMANDS: list[Command] = [search]

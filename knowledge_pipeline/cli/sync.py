@@ -4,7 +4,7 @@ import os
 import signal
 from collections import Counter
 from contextlib import closing, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
 
@@ -13,11 +13,13 @@ import typer
 from knowledge_pipeline.cli.options import Collection, Command, Config, Json, open_run
 from knowledge_pipeline.cli.status import show_attention, show_gates
 from knowledge_pipeline.cli.terminal import count, print_json, printable, say, say_some
+from knowledge_pipeline.model.clock import utc_now
 
 if TYPE_CHECKING:
     from knowledge_pipeline.operations.summary import Summary
     from knowledge_pipeline.workers.run import Run
 
+_PLANNED = ("added", "changed", "renamed", "deleted", "excluded", "withdrawn", "restricted")
 _STAGE_CAUSES = {
     "parse": "parse (a parser changed, a retry is due, or a decision was made)",
     "identify": "work out access and metadata again (its settings changed)",
@@ -38,11 +40,11 @@ def plan(config: Config = None, collection: Collection = None, json: Json = Fals
     stages = {name: source.first_stage for name, source in made.sources.items()}
     problems = {name: source.scan.problem for name, source in made.sources.items() if source.scan.problem}
     if json:
-        totals = Counter(change.change for listed in changes.values() for change in listed)
+        totals = Counter[str](change.change for listed in changes.values() for change in listed)
         print_json(
             {
                 "pending": made.pending,
-                "documents": {kind: totals[kind] for kind in ("added", "changed", "renamed", "deleted", "excluded")},
+                "documents": {kind: totals[kind] for kind in _PLANNED},
                 "sources": {
                     name: {"first_stage": stages.get(name), "problem": problems.get(name), "changes": listed}
                     for name, listed in changes.items()
@@ -57,7 +59,9 @@ def plan(config: Config = None, collection: Collection = None, json: Json = Fals
         say((name, "bold"), ": ", ", ".join(f"{n:,} {kind}" for kind, n in kinds.items()) or "no file changed")
         for kind in kinds:
             lines = [
-                f"{kind:<9}{c.path}{f'  ({c.detail})' if c.detail else ''}" for c in changes[name] if c.change == kind
+                f"{kind:<{max(9, len(kind) + 1)}}{c.path}{f'  ({c.detail})' if c.detail else ''}"
+                for c in changes[name]
+                if c.change == kind
             ]
             say_some(lines, 10, "  ")
         if stage:
@@ -126,6 +130,8 @@ def _show(summary: Summary) -> None:
     say(("Documents  ", "bold"), ", ".join(f"{n:,} {kind}" for kind, n in summary.documents.items() if n) or "none")
     work = f"{count(summary.work['parsed'], 'document')} parsed, {count(summary.work['embedded'], 'chunk')} embedded"
     say(("Work       ", "bold"), f"{work}, in {summary.seconds:.1f} s")
+    if summary.expired:
+        say(("Retention  ", "bold"), f"{count(summary.expired, 'deleted document')} purged")
     for name, status in summary.status.items():
         published = summary.collections[name].published
         size = f"{count(status.documents, 'document')}, {count(status.chunks, 'chunk')}"
@@ -140,6 +146,9 @@ def _show(summary: Summary) -> None:
         if published or status.candidate:
             show_gates(status)
         show_attention(status, 5)
+        soon = [doomed for doomed in status.retention if doomed.purge_at < utc_now() + timedelta(days=7)]
+        if soon and published:
+            say(f"Retention purges {count(len(soon), 'deleted document')} within a week. `kp status` lists them.")
 
 
 def _show_errors(errors: list[str]) -> None:

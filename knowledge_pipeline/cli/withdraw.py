@@ -11,7 +11,6 @@ from knowledge_pipeline.model.errors import UsageError
 
 if TYPE_CHECKING:
     from knowledge_pipeline.model.decisions import Decision
-    from knowledge_pipeline.workers.run import Run
 
 _NAMED = typer.Argument(metavar="PATH_OR_ID", help="A document's path or id, a folder, or a glob.")
 Lift = Annotated[bool, typer.Option("--lift", help="Undo it.")]
@@ -42,21 +41,18 @@ def revoke(
     if json:
         print_json({"decisions": rows, "released": released})
     else:
-        _show_revoke(run, rows, released, name, principal, lift)
+        _show_revoke(rows, released, name, principal, lift)
     if not lift:
-        _fail_for_strays(run)
+        _fail_for(revokes.out_of_reach(run))
 
 
-def _fail_for_strays(run: Run) -> None:
-    from knowledge_pipeline.operations.strays import stray_warnings
-
-    if warnings := stray_warnings(run):
+def _fail_for(warnings: list[str]) -> None:
+    if warnings:
         typer.echo("\n".join(f"error: {printable(warning)}" for warning in warnings), err=True)
         raise typer.Exit(1)
 
 
 def _show_revoke(
-    run: Run,
     rows: list[Decision],
     released: dict[str, str | None],
     name: str | None,
@@ -73,8 +69,8 @@ def _show_revoke(
         say(f"{generation} is published, so the index itself obeys it too.")
     if lift and name:
         say("Access returns with the next sync.")
-    elif not lift and not name and run.settings.index != "embedded":
-        say("Applications that query the alias with their own client must stop sending this principal themselves.")
+    elif pattern := next((row.pattern for row in rows if row.pattern), None):
+        say(f"It also covers files that come to {pattern} later.")
 
 
 def purge(
@@ -103,18 +99,19 @@ def purge(
     elif not yes and len({row.document_id for row in rows}) > 1:
         raise UsageError(f"{name} matches {documents}, and a purge cannot be undone. Add --yes to erase them all.")
     purges.purge(run, collection, rows, reason)
-    copies = purges.remaining_copies(run, collection, rows)
+    copies, remains = purges.remaining_copies(run, collection, rows), purges.out_of_reach(run, rows)
     if json:
-        print_json({"purged": [{"document_id": row.document_id, "path": row.path} for row in rows], "copies": copies})
+        purged = [{"document_id": row.document_id, "path": row.path} for row in rows]
+        print_json({"purged": purged, "copies": copies, "remains": remains})
     else:
-        say((f"Purged {documents}", "bold"))
+        say((f"Purged {documents}{' from the store, but not everywhere' if remains else ''}", "bold"))
         say_some(paths, 10)
         if any(row.at_source for row in rows):
-            say("Files at the source are untouched. They will not be captured again unless their bytes change.")
+            say("Files at the source are untouched. They are not served again unless their text is corrected.")
         if copies:
             say(("The same bytes stay in the store until these are purged too:", "yellow"))
             say_some(copies, 10)
-    _fail_for_strays(run)
+    _fail_for(remains)
 
 
 def hold(

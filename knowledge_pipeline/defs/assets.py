@@ -11,6 +11,7 @@ import dagster as dg
 
 from knowledge_pipeline.defs import metadata
 from knowledge_pipeline.defs.graph import NODES, SERVING, tables_of
+from knowledge_pipeline.defs.pruning import project_tags
 from knowledge_pipeline.defs.resources import AFTER_TAG, PARTITION_TAG, Pipeline
 from knowledge_pipeline.defs.warm_up import warm_up_model
 from knowledge_pipeline.gates import expectations
@@ -113,7 +114,8 @@ def _prepare_release(pipeline: Pipeline, context: dg.AssetExecutionContext) -> N
     warm_up_model(pipeline.lent or Run(pipeline.store()))
 
     def ingesting(source: str) -> bool:
-        its_runs = dg.RunsFilter(job_name=pipeline.name("ingest"), tags={PARTITION_TAG: source})
+        tags = {PARTITION_TAG: source, **project_tags(pipeline.settings)}
+        its_runs = dg.RunsFilter(job_name=pipeline.name("ingest"), tags=tags)
         return any(not newest.is_finished for newest in context.instance.get_runs(its_runs, limit=1))
 
     deadline, sources = time.monotonic() + _INGEST_WAIT_SECONDS, context.run.tags.get(AFTER_TAG, "").split()

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 
 from knowledge_pipeline.defs.openlineage import Lineage
+from knowledge_pipeline.defs.pruning import project_tags
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.settings import Settings, load_settings
+from knowledge_pipeline.sources.settling import Settling
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.s3 import S3Access
 from knowledge_pipeline.workers.run import Run
@@ -68,7 +70,12 @@ class Pipeline:
         run_id, full = context.run.run_id, context.run.tags.get(FULL_TAG) == "true"
         if run_id not in self._runs:
             client = next((getattr(context.resources, key) for key in self.resources), None)
-            run = self.lent or Run(self.store(client), full=full)
+            automatic = not context.run.tags.keys().isdisjoint(("dagster/sensor_name", "dagster/schedule_name"))
+            run = self.lent or Run(
+                self.store(client), full=full, settling=Settling(patient=True) if automatic else None
+            )
+            if not (own := project_tags(run.settings)).items() <= context.run.tags.items():  # as a backfill's run
+                context.instance.add_run_tags(run_id, own)
             self._runs = {run_id: (replace(run, id=run_id), Lineage(run.settings))}
         with _alive(context.instance, run_id):
             yield self._runs[run_id][0]

@@ -67,7 +67,9 @@ def _carry_out(run: Run, plan: Plan, release: bool, errors: list[str]) -> None:
             for source in run.settings.sources_of(collection):
                 if plan.sources[source].first_stage:
                     with step(f"Source {source}"):
-                        jobs.execute("ingest", source)
+                        rejected = None
+                        while rejected != (rejected := run.work["rejected"]):  # again, to quarantine their files
+                            jobs.execute("ingest", source)
         for collection in plan.collections:
             with step(f"Collection {collection}"):
                 for _ in range(2):  # again if a clone read back wrong, which is then built afresh

@@ -15,18 +15,20 @@ from knowledge_pipeline.gates import expectations
 from knowledge_pipeline.model.errors import as_pipeline_error
 from knowledge_pipeline.operations.summary import Summary
 from knowledge_pipeline.settings import Settings, load_settings
+from knowledge_pipeline.sources.settling import Settling
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.workers.run import Run
 
 _QUIET_MS = 50  # a save is over when nothing has changed for so long
 _READY_MS = 200  # the first silence of this length shows that the watch is set up
+_SETTLING_SECONDS = 0.5  # between looks at a file that is being written
 _GARBAGE = 30_000  # objects; a Dagster run leaves about so many
 _log = logging.getLogger(__name__)
 
 
 def watch(first: Run, collection: str | None, *, release: bool) -> Generator[Summary | Exception]:
     """Yields the outcome of each sync, without end. A failed one is tried again at the next turn."""
-    store, full = first.store, first.full
+    store, full, settling = first.store, first.full, Settling()
     expectations.warm_up()
     warm_up_model(first, lasting=True)
     while True:
@@ -42,7 +44,9 @@ def watch(first: Run, collection: str | None, *, release: bool) -> Generator[Sum
                         store = today
                         break
                     names = settings.chosen(collection)
-                    yield sync(Run(store, full=full, progress=first.progress), names, release=release)
+                    yield sync(
+                        Run(store, full=full, settling=settling, progress=first.progress), names, release=release
+                    )
                     full = False
                 except Exception as error:
                     if not (failure := as_pipeline_error(error)):
@@ -51,7 +55,7 @@ def watch(first: Run, collection: str | None, *, release: bool) -> Generator[Sum
                 if gc.get_count()[0] > _GARBAGE and not changed.is_set():
                     # Now, and not during a later sync; in a thread, since a finalizer would swallow Ctrl-C.
                     threading.Thread(target=gc.collect).start()
-                changed.wait(settings.automation.scan_interval_seconds)
+                changed.wait(_SETTLING_SECONDS if settling.waiting else settings.automation.scan_interval_seconds)
 
 
 @contextmanager

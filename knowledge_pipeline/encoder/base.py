@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from knowledge_pipeline.model.errors import PipelineError
+from knowledge_pipeline.model.errors import InputRejected, PipelineError
 from knowledge_pipeline.model.releases import ModelCard
 from knowledge_pipeline.model.rows import Vectors
 
@@ -42,3 +42,18 @@ def document_vectors(encoder: Encoder, texts: list[str]) -> Vectors:
     except (RuntimeError, ValueError, OSError, MemoryError) as error:
         raise PipelineError(f"The encoder failed: {error}. The last release still serves; run again.") from error
     return vectors
+
+
+def accepted_vectors(encoder: Encoder, texts: list[str]) -> Vectors:
+    """The row of a text that the encoder rejects is not a number. An encoder that rejects anything is an error."""
+
+    def halving(some: list[str]) -> Vectors:
+        try:
+            return document_vectors(encoder, some)
+        except InputRejected:
+            document_vectors(encoder, ["A short and plain text."])
+            if len(some) == 1:
+                return np.full((1, encoder.card.dimensions), np.nan, np.float32)
+            return np.concatenate([halving(some[: len(some) // 2]), halving(some[len(some) // 2 :])])
+
+    return halving(texts)

@@ -15,13 +15,14 @@ from urllib3 import Retry
 
 from knowledge_pipeline.encoder.runtimes import unit_length
 from knowledge_pipeline.encoder.tokens import Counting
-from knowledge_pipeline.model.errors import PipelineError, UsageError
+from knowledge_pipeline.model.errors import InputRejected, PipelineError, UsageError
 from knowledge_pipeline.model.releases import ModelCard
 from knowledge_pipeline.model.rows import Vectors
 from knowledge_pipeline.settings.encoder import EncoderSettings
 
 _REQUESTS_AT_ONCE = 4
 _SPECIAL_TOKENS = 4
+_REJECTED = (400, 413, 422)
 _BUSY = (408, 429, 500, 502, 503, 504)
 
 
@@ -97,7 +98,8 @@ class RemoteEncoder(Counting):
                 **dict.fromkeys((401, 403), f"Set {self._key_name} to a valid key."),
                 **dict.fromkeys(_BUSY, "It stayed so through every retry; run again later."),
             }.get(response.status_code, "Check `endpoint`, `model`, `batch_size` and `max_tokens` in [encoder].")
-            raise PipelineError(f"{self._url} answered {response.status_code} {response.reason}. {advice}") from None
+            kind = InputRejected if response.status_code in _REJECTED else PipelineError
+            raise kind(f"{self._url} answered {response.status_code} {response.reason}. {advice}") from None
         except requests.RequestException as error:
             raise PipelineError(
                 f"{self._url} cannot be reached ({type(error).__name__}). Check that it runs."

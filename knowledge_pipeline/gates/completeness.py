@@ -81,8 +81,8 @@ def _blocking(seen: Inspection, quarantined: list[Registration]) -> tuple[str, l
     before = Registry(seen.run.store, seen.collection, active.manifest.content).quarantine() if active else {}
     findings = ((row, row.quarantine_finding) for row in quarantined)
     new = [row for row, finding in findings if finding not in before and not seen.registry.approved(finding)]
-    classes, limits = seen.settings.classes, seen.settings.gates
-    if critical := [row for row in new if row.business_class in classes and classes[row.business_class].critical]:
+    limits = seen.settings.gates
+    if critical := [row for row in new if seen.settings.of_class(row.business_class).critical]:
         return f"{len(critical):,} of a critical class quarantined", critical
     if len(new) > limits.quarantine_count:
         total = seen.registry.objects(AT_SOURCE).select(pl.len()).collect().item()

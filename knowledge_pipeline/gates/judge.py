@@ -23,9 +23,7 @@ MAX_OFFENDERS = 200
 
 def gate_contract(run: Run, collection: str) -> str:
     """The gates' settings and files. When they change, a waiting candidate is judged again."""
-    settings = run.settings.collections[collection]
-    files = [run.settings.resolve(name) for name in (settings.gold, settings.gates.expectations) if name]
-    return ids.record_digest((settings, [ids.bytes_digest(file.read_bytes()) for file in files if file.is_file()]))
+    return ids.settings_digest(run.settings.collections[collection], run.check_files(collection))
 
 
 def unjudged(run: Run, collection: str, generation: Generation) -> list[str]:
@@ -80,4 +78,4 @@ def _finding(seen: Inspection, offenders: list[Offender]) -> str:
         sorted(e.version.representation_id for e in seen.changed.values() if e and e.path in named) if named else []
     )
     faults = sorted((offender.subject, offender.problem) for offender in offenders)
-    return ids.record_digest((seen.generation.based_on, faults, revisions))
+    return ids.digest(seen.generation.based_on, faults, revisions)

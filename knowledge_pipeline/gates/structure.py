@@ -1,6 +1,6 @@
 """Chunks are well formed: a Great Expectations suite over one row a chunk, and a watch on parser changes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -13,15 +13,17 @@ from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.model.parses import CanonicalDocument
 from knowledge_pipeline.model.records import Chunk
 from knowledge_pipeline.model.releases import Entry, Offender
-from knowledge_pipeline.model.text import decode, garbled_share
+from knowledge_pipeline.model.text import MAX_GARBLED_SHARE, decode, garbled_share
 from knowledge_pipeline.model.words import count
 from knowledge_pipeline.store.content import by_size
+from knowledge_pipeline.workers.rejections import garbled_finding
 
 _MIN_TEXT_KEPT = 0.8
+_GARBLED = "has garbled text"
 
 
 def structure(seen: Inspection) -> Judgement:
-    entries = [entry for entry in (seen.examined if seen.thorough else seen.changed).values() if entry]
+    entries = [entry for entry in _to_check(seen).values() if entry]
     suite = _built_in(seen.generation.manifest.contracts.max_tokens) + _users_own(seen)
     misread = seen.misread("vector")
     faults, checked = [*misread, *_lost_text(seen, entries)], 0
@@ -33,13 +35,16 @@ def structure(seen: Inspection) -> Judgement:
         rows = list(_rows(seen, group, canonical))
         checked += len(rows)
         serving = _already_serving(seen, group)
+        approved = {(e.source, e.path) for e in group if seen.registry.approved(garbled_finding(e.version.parse_key))}
         if rows:  # expectations pass on an empty frame, so there is nothing to learn from one
             columns: Columns = {name: [row[name] for row in rows] for name in rows[0]}
             for unmet in validate(columns, [expectation for _, expectation in suite]):
                 problem = suite[unmet.expectation][0]
                 for at in unmet.rows:
                     found = Offender(columns["path"][at], problem)
-                    (accepted if (columns["source"][at], found.subject) in serving else faults).append(found)
+                    file = columns["source"][at], found.subject
+                    if not (problem == _GARBLED and file in approved):
+                        (accepted if file in serving else faults).append(found)
                 faults += [] if unmet.rows else [Offender("the chunks as a whole", f"{problem}: {unmet.detail}")]
     metrics = {"chunks_checked": checked, **seen.fault_metrics(len(misread))}
     if faults:
@@ -55,6 +60,14 @@ def structure(seen: Inspection) -> Judgement:
     return Judgement("passed", summary, metrics=metrics)
 
 
+def _to_check(seen: Inspection) -> Mapping[str, Entry | None]:
+    """A suite that has changed runs on everything."""
+    before = seen.active.manifest.checked_with if seen.active else {}
+    if not seen.thorough and before.get("expectations") != seen.run.check_files(seen.collection).get("expectations"):
+        return seen.generations.entries(seen.generation)
+    return seen.examined if seen.thorough else seen.changed
+
+
 def _already_serving(seen: Inspection, entries: list[Entry]) -> set[tuple[str, str]]:
     """By source and path. Blocking would not take their chunks out, and an override would last only until a rebuild."""
     if not seen.active or seen.active.manifest.contracts.embedded != seen.generation.manifest.contracts.embedded:
@@ -68,7 +81,7 @@ def _built_in(max_tokens: int) -> list[tuple[str, Expectation]]:
     bounds = [
         ("has an empty chunk", "characters", 1, None),
         ("has a chunk that is too long for the model", "tokens", 1, max_tokens),
-        ("has garbled text", "garbled_share", 0, 0.3),
+        (_GARBLED, "garbled_share", 0, MAX_GARBLED_SHARE),
         ("has a table with overlapping or misplaced cells", "bad_cells", 0, 0),
         ("has an invalid vector", "vector_norm", 0.99, 1.01),
         ("has a chunk whose citation gives other text", "citation_errors", 0, 0),

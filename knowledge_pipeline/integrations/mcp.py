@@ -34,7 +34,7 @@ class Excerpt(BaseModel):
 
 class Found(Excerpt):
     score: float
-    stale: bool = Field(description="A newer revision exists and could not be indexed.")
+    stale: bool = Field(description="A newer revision exists and is not released.")
     before: list[str]
     after: list[str]
 

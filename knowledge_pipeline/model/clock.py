@@ -4,11 +4,17 @@ import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+_SKEW = timedelta(minutes=10)
 _YEAR_FIRST = re.compile(r"(\d{4})\s*[-./년]\s*(\d{1,2})\s*[-./월]\s*(\d{1,2})(?:\s*[.일])?")
 
 
 def utc_now() -> datetime:
     return datetime.now(UTC)
+
+
+def is_in_future(moment: datetime, now: datetime) -> bool:
+    """Whether a recorded time shows that a clock was wrong, then or now. Machines may differ a little."""
+    return moment - now > _SKEW
 
 
 def parse_time(text: str, timezone: str, *, end_of_day: bool = False) -> datetime:

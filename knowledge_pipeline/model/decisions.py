@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from knowledge_pipeline.model.globs import covers, has_wildcard, matches
 from knowledge_pipeline.model.records import Record
 
 DecisionKind = Literal["approve", "retry", "revoke", "relate", "purge", "legal_hold"]
@@ -20,6 +21,9 @@ class Decision(Record, frozen=True, kw_only=True):
     source: str | None = None
     path: str | None = None
     raw_digest: str | None = None
+    text_digest: str | None = None
+    sentences: bytes | None = None  # of a purged text: see `model.sentences`
+    pattern: str | None = None  # the folder or glob that it covers, files that come later included
     principal: str | None = None
     relation: RelationKind | None = None
     other_document_id: str | None = None
@@ -27,6 +31,16 @@ class Decision(Record, frozen=True, kw_only=True):
     reason: str = ""
     decided_by: str
     decided_at: datetime
+
+    @property
+    def everywhere(self) -> bool:
+        return self.kind == "revoke" and not (self.document_id or self.pattern)
+
+    def covers(self, source: str, path: str) -> bool:
+        """Whether a file lies in the folder, or meets the glob, that it names."""
+        if not self.pattern or self.source not in (None, source):
+            return False
+        return (covers if has_wildcard(self.pattern) else matches)(path, [self.pattern])
 
 
 class Alert(Record, frozen=True, kw_only=True):

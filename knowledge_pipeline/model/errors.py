@@ -33,6 +33,10 @@ class SourceError(PipelineError):
     """A source, or one object in it, cannot be read."""
 
 
+class InputRejected(PipelineError):
+    """The encoder refuses a request for what it holds."""
+
+
 class ParseError(PipelineError):
     """One document cannot be parsed. It is quarantined, and the run goes on."""
 

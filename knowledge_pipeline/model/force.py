@@ -1,15 +1,15 @@
 """Which version of a document is in force, for whom. Every path to a reader goes through these rules."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from copy import replace
 from datetime import datetime
 from typing import Any
 
-from knowledge_pipeline.model.access import Access
-from knowledge_pipeline.model.decisions import Decision
-from knowledge_pipeline.model.records import Registration, Version
+from knowledge_pipeline.model.metadata import Metadata
+from knowledge_pipeline.model.records import PURGED, Registration, Version
 from knowledge_pipeline.model.releases import Entry
+from knowledge_pipeline.model.revocations import Revocations
 
 
 class UnclearOrder(Exception):
@@ -36,7 +36,7 @@ def started_version(row: Registration, now: datetime) -> Version | None:
 def is_waiting(row: Registration, now: datetime) -> bool:
     """Whether it has yet to come into force. One that left its source before that never does."""
     until = now if row.at_source else row.recorded_at
-    return row.reason != "purged" and not any(v and has_started(v, until) for v in (row.version, row.standby))
+    return row.reason != PURGED and not any(v and has_started(v, until) for v in (row.version, row.standby))
 
 
 class Succession:
@@ -69,42 +69,6 @@ class Succession:
         ]
 
 
-class Revocations:
-    """What people have taken away. A revoke binds to a document's id, to its path and to its content."""
-
-    def __init__(self, decisions: Iterable[Decision]) -> None:
-        self.everywhere: set[str] = set()
-        self.reordered: set[str | None] = set()  # the source objects that a person has put behind another
-        self._denied: dict[object, list[str | None]] = {}  # None stands for all principals
-        for d in decisions:
-            bindings: list[object] = []
-            if d.lifted:
-                continue
-            if d.kind == "revoke" and d.document_id:
-                bindings = [d.document_id, (d.source, d.path), d.raw_digest]
-            elif d.kind == "revoke" and d.principal:
-                self.everywhere.add(d.principal)
-            elif d.kind == "purge":
-                bindings = [(d.document_id, d.raw_digest)]
-            elif d.relation == "suppress":
-                bindings = [d.document_id, d.source_object_id]
-            elif d.relation in ("same", "supersedes"):
-                self.reordered.add(d.other_source_object_id)
-            for binding in bindings:
-                self._denied.setdefault(binding, []).append(d.principal)
-
-    def apply(self, entry: Entry) -> Entry | None:
-        document, content = entry.document_id, entry.version.raw_digest
-        bindings = (document, entry.source_object_id, (entry.source, entry.path), content, (document, content))
-        principals = [principal for binding in bindings for principal in self._denied.get(binding, ())]
-        if None in principals:
-            return None
-        if not principals:
-            return entry
-        denied = (*entry.access.deny, *filter(None, principals))
-        return replace(entry, access=Access.of(entry.access.allow, denied))
-
-
 def in_force(rows: Sequence[Registration], revocations: Revocations, now: datetime) -> Entry | None:
     """What to serve for one document, given the current row of each of its source objects.
 
@@ -112,11 +76,44 @@ def in_force(rows: Sequence[Registration], revocations: Revocations, now: dateti
     """
     if not (started := _started(rows, now)):
         return None
-    row, version = newest(started)
-    ends = [moment for moment in (version.metadata.valid_to, row.withdraw_at) if moment]
+    row, version = serving(started)
+    withdrawals = (rival.withdraw_at for rival in _unserved(row.source_object_id, version, rows))
+    ends = [moment for moment in (version.metadata.valid_to, *withdrawals) if moment]
     if row.state == "hidden" or has_ended(version, now) or any(moment <= now for moment in ends):
         return None
-    return revocations.apply(Entry.of(row, version, min(ends, default=None)))
+    return revocations.apply(marked(Entry.of(row, version, min(ends, default=None)), rows, now))
+
+
+def overtaken_at(entry: Entry, rows: Sequence[Registration]) -> datetime | None:
+    """Since when, or from when, its document has text that is newer or may be. `rows` are the document's files."""
+    own = entry.version
+    moments = [row.stale_since for row in _unserved(entry.source_object_id, own, rows)]
+    for row in rows:
+        other = row.version if row.at_source else None
+        if not other or other.raw_digest == own.raw_digest or other.text_digest == own.text_digest:
+            continue
+        follows = row.source_object_id == entry.source_object_id or not _is_before(other.metadata, own.metadata)
+        if follows and other.metadata.status != "draft":
+            moments.append(max(other.recorded_at, other.metadata.valid_from or other.recorded_at))
+    return min(filter(None, moments), default=None)
+
+
+def marked(entry: Entry, rows: Sequence[Registration], now: datetime) -> Entry:
+    """With `stale_since`, if what overtakes it has come."""
+    if len(rows) > 1 and (since := overtaken_at(entry, rows)) and since != entry.stale_since:
+        waits = any(row.version and row.version.metadata.valid_from == since > now for row in rows)
+        return entry if waits else replace(entry, stale_since=since)
+    return entry
+
+
+def _unserved(source_object_id: str, version: Version, rows: Sequence[Registration]) -> Iterator[Registration]:
+    """The version's own file, and the others that may hold a later revision which cannot be read."""
+    for row in rows:
+        later = row.at_source and row.unserved and row.unserved.status != "draft"
+        if row.source_object_id == source_object_id or (
+            later and row.unserved and not _is_before(row.unserved, version.metadata)
+        ):
+            yield row
 
 
 def restricted(entry: Entry, rows: Sequence[Registration], revocations: Revocations, now: datetime) -> Entry | None:
@@ -125,7 +122,7 @@ def restricted(entry: Entry, rows: Sequence[Registration], revocations: Revocati
     if row is None or row.state not in ("live", "quarantined"):
         return None
     current = started_version(row, now)
-    if current is None:
+    if current is None or not has_started(entry.version, now):  # a clock that ran ahead may have started it
         return None
     # A document ends with its newest version, also while an earlier file still stands in for that.
     by_rule = revocations.reordered.isdisjoint(other.source_object_id for other in rows)
@@ -135,7 +132,10 @@ def restricted(entry: Entry, rows: Sequence[Registration], revocations: Revocati
         return None
     same = current.document_version_id == entry.version.document_version_id
     own_end = None if same else entry.expires_at
-    ends = [moment for moment in (own_end, row.withdraw_at, *(v.metadata.valid_to for v in deciding)) if moment]
+    withdrawals = (
+        rival.withdraw_at for rival in _unserved(row.source_object_id, entry.version, rows if by_rule else [row])
+    )
+    ends = [moment for moment in (own_end, *withdrawals, *(v.metadata.valid_to for v in deciding)) if moment]
     if any(moment <= now for moment in ends):
         return None
     narrowed = replace(
@@ -153,6 +153,44 @@ def newest(started: list[tuple[Registration, Version]]) -> tuple[Registration, V
     if len({(version.text_digest, row.access) for row, version in started}) > 1:
         raise UnclearOrder(", ".join(sorted(row.path for row, _ in started)))
     return min(started, key=lambda candidate: candidate[0].path)
+
+
+def serving(started: list[tuple[Registration, Version]]) -> tuple[Registration, Version]:
+    """Like `newest`, but a label with no order, such as `9_final_v2`, holds back no file that has one.
+
+    Only if such a file came before all the others may it be the one that has served, and then nothing is chosen.
+    """
+    try:
+        return newest(started)
+    except UnclearOrder:
+        kinds: dict[str | None, list[tuple[Registration, Version]]] = {}
+        for row, version in (rivals := _latest(started)):
+            order = _revision_order(version.metadata.revision)
+            kinds.setdefault(order[0] if order else None, []).append((row, version))
+        labelled = [group for kind, group in kinds.items() if kind is not None]
+        usual = max(labelled, key=lambda group: (len(group), group[0][0].path), default=[])
+        if len(usual) in (0, len(rivals)) or sum(len(group) == len(usual) for group in labelled) > 1:
+            raise
+        if min(version.recorded_at for _, version in rivals) < min(version.recorded_at for _, version in usual):
+            raise
+        return newest(usual)
+
+
+def unordered(rows: Sequence[Registration], now: datetime) -> str | None:
+    """The paths of a document's files, if they have no clear order."""
+    try:
+        if started := _started(rows, now):
+            newest(started)
+    except UnclearOrder as files:
+        return str(files)
+    return None
+
+
+def _is_before(one: Metadata, other: Metadata) -> bool:
+    if one.valid_from and other.valid_from and one.valid_from != other.valid_from:
+        return one.valid_from < other.valid_from
+    a, b = _revision_order(one.revision), _revision_order(other.revision)
+    return bool(a and b and _comparable([a, b]) and a < b)
 
 
 def _started(rows: Sequence[Registration], now: datetime) -> list[tuple[Registration, Version]]:

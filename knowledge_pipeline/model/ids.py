@@ -16,6 +16,9 @@ def text_digest(text: str) -> str:
     return bytes_digest(text.encode())[:32]
 
 
+NO_TEXT = text_digest("")
+
+
 def digest(*parts: Any) -> str:
     """128 bits of the SHA-256 of the parts as an RFC 8785 JSON array."""
     return bytes_digest(rfc8785.dumps(msgspec.to_builtins(parts)))[:32]
@@ -51,6 +54,29 @@ def chunk_id(document: str, spans: Sequence[tuple[str, int, int]], chunker: str)
     return "chk_" + digest(document, spans, chunker)
 
 
+def settings_digest(*parts: Any) -> str:
+    """Leaves out what is at its default, so that a release that adds a setting redoes no work."""
+    return digest(_given(parts))
+
+
+def _given(value: Any) -> Any:
+    if isinstance(value, msgspec.Struct):
+        own = ((field, getattr(value, field.name)) for field in msgspec.structs.fields(value))
+        return {field.name: _given(item) for field, item in own if item != _default(field)}
+    if isinstance(value, dict):
+        return {key: _given(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_given, value))
+    return repr(value) if isinstance(value, int | float) else value  # RFC 8785 has no `inf`, and no large integer
+
+
+def _default(field: msgspec.structs.FieldInfo) -> Any:
+    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+
+
 def record_digest(record: Any) -> str:
-    """For large or many records, where RFC 8785 in Python is too slow. Compare these within one release only."""
+    """For large or many records, where RFC 8785 in Python is too slow. They are stored, and a test pins them.
+
+    A record that comes here may gain a field only under `omit_defaults`.
+    """
     return bytes_digest(msgspec.json.encode(record, order="sorted"))[:32]

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
+from knowledge_pipeline.model.access import require_one_name
 from knowledge_pipeline.model.clock import parse_time
 from knowledge_pipeline.model.errors import suggest
 from knowledge_pipeline.model.text import normalize
@@ -97,7 +98,8 @@ def _as_meant(key: str, value: Any, timezone: str) -> Any:
             raise ValueError(f'`{key}` must be a list, such as ["group:hr", "user:kim"]')
         listed = [value] if isinstance(value, str) else value
         if isinstance(listed, list):
-            return [normalize(item).strip() if isinstance(item, str) else item for item in listed]
+            items = [normalize(item).strip() if isinstance(item, str) else item for item in listed]
+            return [require_one_name(item) if key != "tags" and isinstance(item, str) else item for item in items]
     if key in ("id", "revision") and type(value) in (int, float):
         return str(value).removesuffix(".0")  # as a data frame writes a whole number
     if isinstance(value, str):

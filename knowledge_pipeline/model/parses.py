@@ -24,9 +24,13 @@ class CanonicalDocument(Record, frozen=True, kw_only=True):
     processed_at: datetime
     run_id: str
 
+    @property
+    def text(self) -> str:
+        return "\n\n".join(element.text for element in self.elements)
+
 
 class ParseFailure(Record, frozen=True, kw_only=True):
-    """The latest failed attempt at one parse."""
+    """The latest failed attempt at one parse, or at chunking or embedding it."""
 
     parse_key: str
     raw_digest: str

@@ -11,6 +11,9 @@ from knowledge_pipeline.model.canonical import Place, Span
 from knowledge_pipeline.model.formats import parser_contracts
 from knowledge_pipeline.model.metadata import Metadata
 
+PURGED = "purged"  # why a file is excluded, or has no history
+PURGED_TEXT = "its text was purged"  # why one is excluded whose bytes have yet to be erased
+
 
 class Record(Struct, frozen=True, kw_only=True):
     seq: int = 0
@@ -22,6 +25,17 @@ class Statement(Struct, frozen=True, omit_defaults=True):
     metadata: dict[str, Any] = {}  # the keys of a sidecar
     error: str | None = None  # why its access cannot be known
     moved_from: str | None = None
+
+
+class Signs(Struct, frozen=True, omit_defaults=True):
+    """What a listing shows that may make a file's access narrower than its rules and its sidecar say."""
+
+    readers: Literal["owner", "group"] | None = None  # by its mode and its folders'; None for all
+    more_private: bool = False  # than other documents of its source
+    by_stem: bool = False  # its sidecar is named without its suffix
+    shares_sidecar: tuple[str, ...] = ()  # the other files that its sidecar may describe
+    misnamed_sidecar: str | None = None  # the path
+    misnamed_text: str | None = None
 
 
 class Snapshot(Record, frozen=True, kw_only=True):
@@ -40,6 +54,7 @@ class Snapshot(Record, frozen=True, kw_only=True):
     sidecar: str | None = None
     sidecar_error: str | None = None
     statement: Statement | None = None
+    signs: Signs | None = None
     modified_at: datetime | None = None
     event_time: datetime  # when the source changed, as far as it tells
     observed_at: datetime
@@ -78,6 +93,21 @@ class Hold(Struct, frozen=True):
     reason: str
 
 
+class Doubt(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A reason to keep a file more closed than its settings and sidecar say, until a person approves."""
+
+    cause: Literal[
+        "moved", "copy", "not_in_force", "neighbour", "excluded", "mode", "misnamed", "shared", "pattern", "status"
+    ]
+    reason: str
+    limit: Access  # the file is open to no more than these
+    validity: Metadata | None = None  # the status and dates that it keeps
+    origin: tuple[str, str] | None = None  # the source and path that it may have come from
+    origin_id: str | None = None  # the source object that it is a copy of, and the digest of that text
+    origin_text: str | None = None
+    approved: bool = False
+
+
 Change = Literal["added", "changed", "renamed", "deleted", "noted"]
 
 
@@ -100,7 +130,11 @@ class Registration(Record, frozen=True, kw_only=True):
     business_class: str | None = None
     access: Access
     access_basis: tuple[str, ...] = ()  # the rules and sidecar that `access` rests on
+    doubts: tuple[Doubt, ...] | None = None
     version: Version | None = None  # the newest good one
+    withheld: Version | None = None  # the text of a hidden file, by which its copies are known
+    unserved: Metadata | None = None  # of newer bytes that cannot be served
+    lost_at: datetime | None = None  # when it lost the text that it served, without anyone saying that it should
     standby: Version | None = None  # stays in force while `version` is a draft or dated ahead
     stale_since: datetime | None = None  # when a revision that cannot be served appeared
     withdraw_at: datetime | None = None  # when the stale version stops serving
@@ -113,6 +147,10 @@ class Registration(Record, frozen=True, kw_only=True):
     @property
     def at_source(self) -> bool:
         return self.state not in ("deleted", "excluded")
+
+    @property
+    def versions(self) -> list[Version]:
+        return [version for version in (self.standby, self.version) if version]
 
     @property
     def quarantine_finding(self) -> str:

@@ -68,7 +68,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
         return ids.digest(self.revision, self.document_prompt, "l2")[:16]
 
 
-class Contracts(Struct, frozen=True, kw_only=True):
+class Contracts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What all rows of a generation share. If one of these changes, it is built afresh."""
 
     tenant: str
@@ -76,6 +76,7 @@ class Contracts(Struct, frozen=True, kw_only=True):
     max_tokens: int
     model: ModelCard
     index: str
+    denied: tuple[str, ...] = ()  # revoked everywhere, and written into each row for the clients of an alias
 
     @property
     def embedded(self) -> str:
@@ -98,6 +99,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     parsers: dict[str, str]
     tables: dict[str, int]
     packages: dict[str, str]
+    next_turn: datetime | None = None  # when a date changes what is in force
+    checked_with: dict[str, str] = {}  # the digests of the files that the gates read
 
 
 GenerationKind = Literal["content", "restriction", "rollback", "restore"]

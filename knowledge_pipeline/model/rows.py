@@ -69,7 +69,7 @@ def field_term(name: str, value: Scalar) -> str:
     return f"{name}={str(value).lower() if isinstance(value, bool) else value}"
 
 
-def rows_of(entry: Entry, chunks: list[Chunk]) -> list[Row]:
+def rows_of(entry: Entry, chunks: list[Chunk], denied: tuple[str, ...] = ()) -> list[Row]:
     version, metadata, path = entry.version, entry.version.metadata, PurePosixPath(entry.path)
     folders = (entry.path, *(str(folder) for folder in path.parents[:-1]))
     fields = tuple(
@@ -94,7 +94,7 @@ def rows_of(entry: Entry, chunks: list[Chunk]) -> list[Row]:
             text_digest=version.text_digest,
             stale_since=entry.stale_since,
             allow=entry.access.allow,
-            deny=entry.access.deny,
+            deny=tuple(sorted({*entry.access.deny, *denied})) if denied else entry.access.deny,
             folders=folders,
             tags=metadata.tags,
             business_class=metadata.business_class,

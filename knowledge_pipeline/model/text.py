@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 
+MAX_GARBLED_SHARE = 0.3  # of a chunk
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\u00ad\u200b\ufeff\ud800-\udfff]")
 _LINE_BREAK = re.compile("\r\n?")
 _GARBLED = re.compile(r"[\ufffd\ue000-\uf8ff\x80-\x9f]|\(cid:\d+\)|GLYPH<[^>]*>")

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from itertools import accumulate, dropwhile, groupby
 from typing import NamedTuple
 
-from knowledge_pipeline.model.force import UnclearOrder, newest
+from knowledge_pipeline.model.clock import is_in_future
+from knowledge_pipeline.model.force import UnclearOrder, serving
 from knowledge_pipeline.model.records import Registration, Version
 
 _CLOCK_TICK = timedelta(milliseconds=20)  # a file's times can lag the wall clock by one tick of the kernel's
@@ -25,10 +26,12 @@ class _State(NamedTuple):
     at: datetime
 
 
-def stretches(rows: Sequence[Registration]) -> list[Stretch]:
+def stretches(rows: Sequence[Registration], now: datetime) -> list[Stretch]:
     """`rows` are one object's, oldest first. Valid time counts where it is given; else when the source changed."""
     # The source's times may run backwards, as after a reset in git. The order of the rows is the true one.
-    times = accumulate((min(row.event_time + _CLOCK_TICK, row.recorded_at) for row in rows), max)
+    claimed = [min(row.event_time + _CLOCK_TICK, row.recorded_at) for row in rows]
+    earliest = min(claimed, default=now)  # stands for the time of a clock that ran ahead
+    times = accumulate((min(earliest, now) if is_in_future(at, now) else at for at in claimed), max)
     states = [
         _State(row, row.version, at)
         for row, at in zip(rows, times, strict=True)
@@ -81,7 +84,7 @@ def in_force_then(
     if not started:
         return None
     try:
-        row, version = newest([(row, stretch.version) for row, stretch in started.values()])
+        row, version = serving([(row, stretch.version) for row, stretch in started.values()])
     except UnclearOrder:
         return None
     end = started[row.source_object_id][1].end

@@ -25,7 +25,7 @@ def heartbeat(run: Run, source: str) -> None:
     """Notes that the source was scanned. It writes only often enough to tell that scanning has not stopped."""
     tenant, now = run.settings.tenant_of(source), utc_now()
     last = run.store.mark(tenant, _SCAN, source)
-    if not last or now - last.at > timedelta(minutes=run.settings.alerts.scan_stopped_after_minutes / 10):
+    if not last or abs(now - last.at) > timedelta(minutes=run.settings.alerts.scan_stopped_after_minutes / 10):
         run.store.create()
         run.store.marks[tenant].append([Mark(stage=_SCAN, partition=source, contract="", at=now)])
 
@@ -47,6 +47,8 @@ def conditions(run: Run, collection: str, status: CollectionStatus) -> dict[str,
         if not scanned or run.now - scanned > patience:
             since = f"since {scanned:%Y-%m-%d %H:%M} UTC" if scanned else "yet"
             found[f"scanning:{name}"] = f"The source {name} has not been scanned {since}"
+    if status.behind:
+        found["behind"] = f"This machine's index is {status.behind}, and another has released {status.generation}"
     if strays := stray_warnings(run):
         found["stray"] = strays[0].rstrip(".")
     if late := _missed_target(run, collection, status):

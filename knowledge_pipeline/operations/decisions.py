@@ -1,32 +1,19 @@
 """Records what a person decides. A decision binds to its finding, so it outlives generations."""
 
-import getpass
 from collections.abc import Sequence
-from copy import replace
-from typing import Any
 
 import polars as pl
 
-from knowledge_pipeline.model.clock import utc_now
-from knowledge_pipeline.model.decisions import Decision, DecisionKind
 from knowledge_pipeline.model.errors import UsageError, suggest
 from knowledge_pipeline.model.releases import GATES
+from knowledge_pipeline.operations.deciding import decision
 from knowledge_pipeline.operations.status import Finding, collection_status
 from knowledge_pipeline.settings import matches
 from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.workers.rejections import garbled_finding, rejections
 from knowledge_pipeline.workers.run import Run
 
-_KINDS = (*GATES, "deletion", "access", "order", "quarantine", "rollback", "model")
-
-
-def decision(kind: DecisionKind, subject: str, reason: str, **about: Any) -> Decision:
-    return Decision(
-        kind=kind, subject=subject, reason=reason, decided_by=getpass.getuser(), decided_at=utc_now(), **about
-    )
-
-
-def lifted(standing: Decision, reason: str) -> Decision:
-    return replace(standing, lifted=True, reason=reason, decided_by=getpass.getuser(), decided_at=utc_now())
+_KINDS = (*GATES, "deletion", "access", "order", "quarantine", "garbled", "retention", "rollback", "model")
 
 
 def approve(
@@ -37,11 +24,14 @@ def approve(
         raise UsageError(f"Unknown kind {unknown[0]!r}. {suggest(unknown[0], _KINDS)}")
     status = collection_status(run, collection)
     findings = status.blocked + status.held + (status.quarantined if globs or cause or "quarantine" in kinds else [])
+    if "garbled" in kinds:
+        findings += _garbled(run, collection)
     chosen = [
         finding
         for finding in findings
         if (not kinds or finding.kind in kinds) and (not globs or (finding.path and matches(finding.path, globs)))
         if cause.casefold() in finding.reason.casefold()
+        if kinds or finding.kind != "retention"  # it cannot be undone, so it must be named
     ]
     if chosen and not any(finding.id for finding in chosen):
         raise UsageError(f"That cannot be approved: {chosen[0].reason}. {chosen[0].next_action}")
@@ -51,6 +41,16 @@ def approve(
     rows = [decision("approve", f.id, reason, source=f.source, path=f.path) for f in chosen if f.id]
     run.store.decisions[collection].append(rows)
     return chosen
+
+
+def _garbled(run: Run, collection: str) -> list[Finding]:
+    keys = {failure.raw_digest: key for key, failure in rejections(run, collection).items() if failure.stage == "chunk"}
+    rows = Registry.newest(run.store, collection, run.now).read(pl.col("state") == "quarantined")
+    return [
+        Finding(kind="garbled", id=garbled_finding(key), source=row.source, path=row.path, reason=row.reason or "")
+        for row in rows
+        if (key := keys.get(row.raw_digest or ""))
+    ]
 
 
 def retry(run: Run, collection: str, globs: Sequence[str], reason: str, cause: str = "") -> list[str]:

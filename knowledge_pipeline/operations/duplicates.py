@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from knowledge_pipeline.model.decisions import Decision, RelationKind
 from knowledge_pipeline.model.errors import UsageError, suggest
+from knowledge_pipeline.model.globs import matches
 from knowledge_pipeline.model.relations import Action, Evidence, Kind, Relation
-from knowledge_pipeline.settings.globs import matches
 from knowledge_pipeline.store.registry import AT_SOURCE, Registry
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from knowledge_pipeline.model.records import Registration
+from knowledge_pipeline.model.records import PURGED, Registration
 from knowledge_pipeline.operations.tenants import parts_of, scan_tenant
 from knowledge_pipeline.sources.inbox import forget
 from knowledge_pipeline.store.catalog import blob_key
@@ -103,11 +103,13 @@ def _leave_stubs(run: Run, tenant: str, rows: list[Registration]) -> None:
             replace(
                 row,
                 state="deleted" if row.state == "deleted" else "excluded",
-                reason="purged",
+                reason=PURGED,
                 change="noted",
                 version=None,
                 standby=None,
                 hold=None,
+                unserved=None,
+                withheld=None,
                 turns=(),
                 event_time=run.now,  # or the purge would count as a change that has waited since the file's last
                 observed_at=run.now,

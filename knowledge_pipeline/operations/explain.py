@@ -178,6 +178,8 @@ def _document(run: Run, collection: str, registry: Registry, document_id: str, s
         return None
     history = from_frame(Registration, registry.history().filter(document_id=document_id).sort("seq").collect())
     versions = {row.version.representation_id: (row, row.version) for row in history if row.version}
+    # A text that returns is listed again, so that its earlier entry stays as it was.
+    occurrences = {(v.representation_id, v.recorded_at): (row, v) for row in history if (v := row.version)}
     row, (state, reason) = life.row, life.of_document()
     named = [chunk for chunk in find_chunks(run, registry, subject) if chunk.document_id == document_id]
     lineage = revisions = None
@@ -209,10 +211,10 @@ def _document(run: Run, collection: str, registry: Registry, document_id: str, s
                 parent_version_id=version.parent_version_id,
                 representation_id=version.representation_id,
                 revision=version.metadata.revision,
-                state=life.of_version(holder, version).name,
+                state=life.of_version(holder, version).name if versions[key][1] == version else "SUPERSEDED",
                 recorded_at=version.recorded_at,
             )
-            for holder, version in versions.values()
+            for (key, _), (holder, version) in occurrences.items()
         ],
         decisions=decisions.read(
             decisions.scan()

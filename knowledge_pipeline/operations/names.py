@@ -41,13 +41,20 @@ def require_sound_names(run: Run, collection: str) -> None:
                 f"and {collection} would not obey them. If it is the same collection, put its name back. "
                 f"If not, keep an empty [collections.{other}] until {collection} has a release."
             )
-        if moved := next((d for d in lost if d.source in joining), None):
+        if moved := next(
+            (
+                d
+                for d in lost
+                if d.source in joining or (d.pattern and not d.source and joining & sources_ever_of(run, other))
+            ),
+            None,
+        ):
             raise UsageError(
-                f"The source {moved.source} has moved from {other} to {collection}, which would not obey the "
-                f"{moved.relation or moved.kind.replace('_', ' ')} of {moved.path}. Move the source back, or decide "
-                f"the same again with `--collection {collection}`."
+                f"The source {moved.source or min(joining)} has moved from {other} to {collection}, which would not "
+                f"obey the {moved.relation or moved.kind.replace('_', ' ')} of {moved.path or moved.pattern}. Move the "
+                f"source back, or decide the same again with `--collection {collection}`."
             )
-        barred = next((d.principal for d in lost if d.kind == "revoke" and not d.document_id), None)
+        barred = next((d.principal for d in lost if d.everywhere), None)
         if barred and (came := joining & sources_ever_of(run, other)):
             raise UsageError(
                 f"The source {min(came)} has moved from {other} to {collection}, which would not obey the revoke of "

@@ -1,20 +1,25 @@
 """The only code that moves the pointer: a list of requirements, then a compare-and-swap."""
 
+import shutil
 from collections.abc import Callable, Iterator
-from copy import replace
 from datetime import timedelta
 from typing import NamedTuple
 
 import polars as pl
 
 from knowledge_pipeline.engines.base import IndexGone
+from knowledge_pipeline.engines.readback import mismatches
 from knowledge_pipeline.gates.inspection import Inspection
 from knowledge_pipeline.gates.judge import judge, unjudged
-from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.clock import is_in_future, utc_now
 from knowledge_pipeline.model.errors import PipelineError, ReleaseRefused
 from knowledge_pipeline.model.releases import Generation, GenerationKind, Release, ReleaseStep, Verdict
+from knowledge_pipeline.model.rows import IndexMeta
+from knowledge_pipeline.search.history import history_folder
 from knowledge_pipeline.stages.index.build import Draft, build_generation
 from knowledge_pipeline.stages.index.stage import candidate
+from knowledge_pipeline.store.content import Content
+from knowledge_pipeline.store.generations import generation_number
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import outstanding
 from knowledge_pipeline.store.table import among
@@ -61,8 +66,10 @@ def obstacles(run: Run, collection: str, generation: Generation) -> Iterator[Obs
         yield Obstacle("model", reason, finding)
     if interval := run.settings.releases.min_interval_seconds:
         published = run.generations(collection).published()
-        since = next((at for name, at in published.items() if name >= active.release), None)
-        if since and (due := since + timedelta(seconds=interval)) > utc_now():
+        since = next(
+            (at for name, at in published.items() if generation_number(name) >= generation_number(active.release)), None
+        )
+        if since and not is_in_future(since, utc_now()) and (due := since + timedelta(seconds=interval)) > utc_now():
             yield Obstacle("interval", f"the next release is due at {due:%H:%M:%S} UTC", needs_person=False)
 
 
@@ -82,6 +89,8 @@ def upkeep_due(run: Run, collection: str) -> bool:
     if not (active := run.active(collection)):
         return False
     if run.engine(collection).active() != active.generation or not _is_readable(run, collection, active):
+        return True
+    if active.manifest.contracts.denied != run.denied(collection):
         return True
     registry = Registry.newest(run.store, collection, utc_now())
     return bool(outstanding(run.generations(collection), active, registry)) or not _is_recorded(run, collection, active)
@@ -105,6 +114,7 @@ def upkeep(run: Run, collection: str, *, wait: bool = False) -> Generation | Non
 def release(run: Run, collection: str, generation: Generation, *, afresh: bool = False) -> Generation:
     """Makes this content active, under today's restrictions. The caller holds the publish lock."""
     engine, releases = run.engine(collection), run.store.releases[collection]
+    _catch_up(run, collection)
     previous = engine.active()
     generation = _under_todays_restrictions(run, collection, generation, previous, afresh)
     name = generation.generation
@@ -116,12 +126,33 @@ def release(run: Run, collection: str, generation: Generation, *, afresh: bool =
         record("published", previous, was.parent)  # its publisher died between the swap and the record
     if name != previous:
         record("intended")
+        run.store.objects.require_locks()
         if not engine.swap(previous, name):
             record("lost")
             raise PipelineError(f"Another release of {collection} came first, so {name} is not published. Run again.")
         record("published")
         drop_old_generations(run, collection)
     return generation
+
+
+def _catch_up(run: Run, collection: str) -> None:
+    """Builds here what another machine has released. Under a new number, each would put the other behind for ever."""
+    engine, active = run.engine(collection), run.active(collection)
+    if not (run.store.has_own_index and active and (pointer := engine.active())) or pointer == active.generation:
+        return
+    manifest = active.manifest
+    if manifest.contracts.index == engine.contract:
+        entries, content = run.generations(collection).entries(active), Content(run.store, manifest.contracts)
+        meta = IndexMeta(active.generation, manifest.contracts, manifest.restrictions)
+        engine.build(meta, content.batches(entries.values()))
+        if any(mismatches(engine.open(active.generation), content, entries)):
+            engine.drop(active.generation)
+        else:
+            engine.swap(pointer, active.generation)
+    # The other machine may have purged what these still hold.
+    for name in set(engine.generations()) - {engine.active()}:
+        engine.drop(name)
+    shutil.rmtree(history_folder(run.settings, collection), ignore_errors=True)
 
 
 def _under_todays_restrictions(
@@ -134,12 +165,11 @@ def _under_todays_restrictions(
     lost = not _is_readable(run, collection, generation)
     # The pointer only moves forward, and never to a generation that it has already left.
     last = generations.last_published()
-    overtaken = generation.generation != pointer and generation.generation <= max(
-        pointer or "", last.generation if last else ""
-    )
-    if not (updates or lost or overtaken or afresh):
+    newest = max(generation_number(pointer), generation_number(last.generation if last else None))
+    overtaken = generation.generation != pointer and generation_number(generation.generation) <= newest
+    if not (updates or lost or overtaken or afresh or manifest.contracts.denied != run.denied(collection)):
         return generation if generation.generation == pointer else _with_parity(run, collection, generation)
-    contracts = replace(manifest.contracts, index=run.engine(collection).contract)
+    contracts = run.under_todays_engine(collection, manifest.contracts)
     kind: GenerationKind = "restore" if lost or (overtaken and not pointer) else "restriction"
     draft = Draft(
         kind,
@@ -187,7 +217,7 @@ def _is_readable(run: Run, collection: str, generation: Generation) -> bool:
 
 def _is_recorded(run: Run, collection: str, generation: Generation) -> bool:
     last = run.generations(collection).last_published()
-    return last is not None and last.generation >= generation.generation
+    return last is not None and generation_number(last.generation) >= generation_number(generation.generation)
 
 
 def drop_old_generations(run: Run, collection: str) -> None:

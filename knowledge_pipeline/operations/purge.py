@@ -4,8 +4,8 @@ The decision is recorded first and a mark last, so the next sync finishes a purg
 """
 
 import shutil
-from copy import replace
-from datetime import timedelta
+from itertools import batched
+from typing import Any
 
 import polars as pl
 
@@ -13,19 +13,23 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.decisions import Decision
 from knowledge_pipeline.model.errors import ReleaseRefused
-from knowledge_pipeline.model.records import Mark, Registration
-from knowledge_pipeline.operations.decisions import decision, lifted
+from knowledge_pipeline.model.globs import matches
+from knowledge_pipeline.model.records import PURGED_TEXT, Mark, Registration
+from knowledge_pipeline.model.sentences import sentence_marks
+from knowledge_pipeline.operations.deciding import decision, lifted
 from knowledge_pipeline.operations.erasure import USES_ITS_BYTES, erase, no_writer
 from knowledge_pipeline.operations.legal_holds import under_hold
 from knowledge_pipeline.operations.names import sources_ever_of
 from knowledge_pipeline.operations.publish import release, upkeep
-from knowledge_pipeline.operations.strays import drop_local_strays
+from knowledge_pipeline.operations.retention import retention
+from knowledge_pipeline.operations.strays import drop_local_strays, stray_aliases
 from knowledge_pipeline.operations.subjects import find_objects
-from knowledge_pipeline.operations.tenants import whole_registry
+from knowledge_pipeline.operations.tenants import texts_of, whole_registry
 from knowledge_pipeline.search.history import history_folder
-from knowledge_pipeline.sources.git import drop_copies
+from knowledge_pipeline.sources.git import drop_copies, in_remote_history
 from knowledge_pipeline.stages.index.build import Draft, build_generation
 from knowledge_pipeline.store.frames import from_frame
+from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 
@@ -35,7 +39,7 @@ _STAGE = "purge"
 def purgeable(run: Run, collection: str, name: str) -> list[Registration]:
     """The source objects of the named documents. Raises if any is under legal hold."""
     registry = whole_registry(run, collection)
-    documents = registry.documents({row.document_id for row in find_objects(registry, name, globs=True)})
+    documents = registry.documents({row.document_id for row in find_objects(registry, name, globs=matches)})
     rows = [row for own in documents.values() for row in own]
     if held := [row.path for row in filter(under_hold(run, collection), rows)]:
         raise ReleaseRefused(
@@ -67,10 +71,10 @@ def remaining_copies(run: Run, collection: str, rows: list[Registration]) -> lis
 def allow_again(run: Run, collection: str, name: str, reason: str = "") -> list[Decision]:
     """Lets the next sync capture purged files that are still at their source."""
     registry = whole_registry(run, collection)
-    named = {row.document_id for row in find_objects(registry, name, globs=True)}
-    rows = [
-        lifted(d, reason) for d in registry.decisions if d.kind == "purge" and d.document_id in named and not d.lifted
-    ]
+    named = {row.document_id for row in find_objects(registry, name, globs=matches)}
+    standing = [d for d in registry.decisions if d.kind == "purge" and not d.lifted]
+    texts = {d.text_digest for d in standing if d.document_id in named and d.text_digest}
+    rows = [lifted(d, reason) for d in standing if d.document_id in named or d.text_digest in texts]
     with run.store.objects.lock("sync"):
         finish_purges(run, collection)
         run.store.decisions[collection].append(rows)
@@ -80,22 +84,37 @@ def allow_again(run: Run, collection: str, name: str, reason: str = "") -> list[
 
 def apply_retention(run: Run, collection: str) -> None:
     """Purges documents that were deleted long enough ago. Unlike a purged file, such a one may come back."""
-    days = run.settings.retention.purge_deleted_after_days
-    if days > 365_000:
-        return
-    registry = whole_registry(run, collection)
-    expired = (pl.col("state") == "deleted") & (pl.col("recorded_at") <= run.now - timedelta(days=days))
-    candidates = registry.objects(expired, pl.col("reason").ne_missing("purged")).select("document_id").collect()
-    on_hold = under_hold(run, collection)
-    due = {
-        document_id
-        for document_id, rows in registry.documents(candidates.to_series()).items()
-        if all(row.state == "deleted" and not on_hold(row) for row in rows)
-        and max(row.recorded_at for row in rows) <= run.now - timedelta(days=days)
-    }
-    run.store.decisions[collection].append(
-        _decisions(run, collection, due, f"deleted {days:g} days ago", binding=False)
+    due = {doomed.document_id for doomed in retention(run, collection).due}
+    reason = f"deleted {run.settings.retention.purge_deleted_after_days:g} days ago"
+    run.store.decisions[collection].append(_decisions(run, collection, due, reason, binding=False))
+    run.work["expired"] += len(due)
+
+
+def purge_returned(run: Run, collection: str) -> None:
+    """A purged text that came back in other bytes was stored before it could be recognized."""
+    rows = Registry.newest(run.store, collection, run.now).read(
+        pl.col("reason") == PURGED_TEXT, pl.col("version").is_null()
     )
+    on_hold = under_hold(run, collection) if rows else None
+    if on_hold and (documents := {row.document_id for row in rows if not (row.business_id or on_hold(row))}):
+        run.store.decisions[collection].append(_decisions(run, collection, documents, PURGED_TEXT))
+
+
+def out_of_reach(run: Run, rows: list[Registration]) -> list[str]:
+    """Where the text remains after a purge, with what to do."""
+    found = [
+        f"The alias {alias.place} still serves the purged text, since it is no longer in the settings. "
+        "Once its readers have moved, run `kp retire`."
+        for alias in stray_aliases(run)
+    ]
+    for source in sorted({row.source for row in rows} & run.settings.sources.keys()):
+        if in_remote_history(run.settings, source, {row.path for row in rows if row.source == source}):
+            found.append(
+                f"The purged text remains in the history of the git remote of {source}, and each scan fetches that to "
+                f"{run.settings.local_state / 'git'}. It reaches no table or index. Remove it from the remote's "
+                "history, then run this purge again."
+            )
+    return found
 
 
 def finish_purges(run: Run, collection: str) -> None:
@@ -143,7 +162,7 @@ def _rebuild(run: Run, collection: str) -> None:
     with lock(f"index-{collection}"), lock(f"rollback-{collection}"):
         if before := run.active(collection):
             manifest = before.manifest
-            contracts = replace(manifest.contracts, index=engine.contract)
+            contracts = run.under_todays_engine(collection, manifest.contracts)
             same = (manifest.content, manifest.restrictions, before.judged_as, before.release)
             fresh = build_generation(run, collection, Draft("restriction", before, {}, contracts, *same, afresh=True))
         with lock(f"publish-{collection}"):
@@ -172,6 +191,13 @@ def _decisions(run: Run, collection: str, documents: set[str], reason: str, *, b
     history = whole_registry(run, collection).history().filter(among("document_id", documents))
     rows = from_frame(Registration, history.sort("seq").collect())
     paths = {row.source_object_id: row.path for row in rows}
+    texts: dict[str | None, dict[str, Any]] = {}
+    for digests in batched({row.raw_digest for row in rows if row.raw_digest and binding}, 256, strict=False):
+        for digest, parse in texts_of(run, collection, set(digests)).items():
+            texts[digest] = {"text_digest": parse.text_digest, "sentences": sentence_marks(parse.text)}
+    # A purge that is made again finds nothing left to read.
+    earlier = (d for d in whole_registry(run, collection).decisions if d.kind == "purge" and d.text_digest and binding)
+    texts = {d.raw_digest: {"text_digest": d.text_digest, "sentences": d.sentences} for d in earlier} | texts
     return [
         decision(
             "purge",
@@ -183,6 +209,7 @@ def _decisions(run: Run, collection: str, documents: set[str], reason: str, *, b
             source=row.source,
             path=paths[row.source_object_id],
             raw_digest=row.raw_digest,
+            **texts.get(row.raw_digest, {}),
         )
         for row in {(row.source_object_id, row.raw_digest): row for row in rows}.values()
     ]

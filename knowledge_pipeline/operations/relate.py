@@ -8,7 +8,7 @@ from knowledge_pipeline.model.decisions import Decision, RelationKind
 from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.model.force import Succession
 from knowledge_pipeline.model.records import Registration
-from knowledge_pipeline.operations.decisions import decision, lifted
+from knowledge_pipeline.operations.deciding import decision, lifted
 from knowledge_pipeline.operations.subjects import find_document, source_and_path
 from knowledge_pipeline.stages.identify.separated import history_of, rename_subject
 from knowledge_pipeline.store.registry import Registry

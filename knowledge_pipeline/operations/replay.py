@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from copy import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -82,7 +83,7 @@ def against_record(
     holdings = run.generations(collection).holdings(generation)
     recorded = {key: row.entry for key, row in holdings.items() if row.entry}
     derived, lacking = _derive(run, collection, generation), incomplete(run, generation, holdings)
-    differing = {key for key in {*recorded, *derived} if recorded.get(key) != derived.get(key)}
+    differing = {key for key in {*recorded, *derived} if _unmarked(recorded.get(key)) != _unmarked(derived.get(key))}
     since = purged_documents(run, collection, generation)
     purged = (lacking | differing) & since
     # A purge erases a document from the record too, so only the count shows that it was there.
@@ -95,7 +96,17 @@ def against_record(
     counted = (len(holdings), sum(row.chunks for row in holdings.values()))
     if not purged and counted != (generation.documents, generation.chunks):
         differences.append(Offender(generation.generation, "has other totals than its documents add up to"))
-    return {key: entry for key, entry in derived.items() if key not in purged}, purged, differences
+    marks = {key: entry.stale_since for key, entry in recorded.items()}
+    return (
+        {key: replace(entry, stale_since=marks.get(key)) for key, entry in derived.items() if key not in purged},
+        purged,
+        differences,
+    )
+
+
+def _unmarked(entry: Entry | None) -> Entry | None:
+    """`stale_since` tells what was known beside the content, and is taken from the record."""
+    return entry and replace(entry, stale_since=None)
 
 
 def _derive(run: Run, collection: str, generation: Generation) -> dict[str, Entry]:

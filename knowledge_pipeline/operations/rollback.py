@@ -29,7 +29,7 @@ def rollback(run: Run, collection: str, name: str | None = None) -> tuple[Genera
         registry = Registry.newest(run.store, collection, utc_now())
         held, wanted = generations.entries(active), _restorable(run, collection, target, registry)
         updates = {key: wanted.get(key) for key in {*held, *wanted} if wanted.get(key) != held.get(key)}
-        contracts = replace(target.manifest.contracts, index=run.engine(collection).contract)
+        contracts = run.under_todays_engine(collection, target.manifest.contracts)
         draft = Draft(
             "rollback", active, updates, contracts, target.manifest.content, registry.cursor, target.generation
         )
@@ -81,8 +81,7 @@ def as_allowed(entries: Mapping[str, Entry], registry: Registry) -> dict[str, En
     last = {
         (row.source_object_id, version.document_version_id): version
         for row in from_frame(Registration, history)
-        for version in (row.standby, row.version)
-        if version
+        for version in row.versions
     }
     rows, now, allowed = registry.documents(entries), registry.cursor.at, {}
     for document_id, entry in entries.items():

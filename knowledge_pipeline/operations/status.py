@@ -1,12 +1,16 @@
 """The health of each collection, and what needs a person."""
 
+import shlex
 from datetime import datetime
 
 import polars as pl
 from msgspec import Struct
 
+from knowledge_pipeline.model.force import unordered
 from knowledge_pipeline.model.releases import Generation, Offender, Verdict
+from knowledge_pipeline.operations.near_names import allowed_names, near_matches
 from knowledge_pipeline.operations.publish import obstacles, rollback_hold
+from knowledge_pipeline.operations.retention import Doomed, Retention, retention
 from knowledge_pipeline.sources.inbox import set_aside
 from knowledge_pipeline.stages.identify.rules import rules_without_match
 from knowledge_pipeline.stages.index.stage import candidate
@@ -17,7 +21,7 @@ from knowledge_pipeline.workers.run import Run, steadily
 class Finding(Struct, frozen=True, kw_only=True):
     """One thing that a person may decide."""
 
-    kind: str  # a gate, `deletion`, `access`, `order`, `quarantine`, `rollback` or `model`
+    kind: str  # a gate, `deletion`, `access`, `order`, `quarantine`, `retention`, `rollback` or `model`
     id: str | None  # what `kp approve` records; None if approving cannot clear it
     source: str | None = None
     path: str | None = None
@@ -34,6 +38,17 @@ class SourceStatus(Struct, frozen=True):
     set_aside: list[str]  # events that could not be applied
 
 
+class Standing(Struct, frozen=True):
+    """A revoke or a legal hold that is in force."""
+
+    kind: str
+    target: str | None  # a path, a folder or a glob; None for everywhere
+    principal: str | None
+    reason: str
+    decided_by: str
+    decided_at: datetime
+
+
 class CollectionStatus(Struct, frozen=True, kw_only=True):
     generation: str | None  # the active one
     candidate: str | None
@@ -47,6 +62,10 @@ class CollectionStatus(Struct, frozen=True, kw_only=True):
     held: list[Finding]
     quarantined: list[Finding]
     sources: dict[str, SourceStatus]
+    decisions: list[Standing]
+    retention: list[Doomed]
+    notes: list[str]  # of what is probably a slip, and holds nothing up
+    behind: str | None  # the older generation that this machine's own index has
 
     @property
     def needs_person(self) -> bool:
@@ -60,7 +79,7 @@ def collection_status(run: Run, collection: str) -> CollectionStatus:
     stops = (
         list(obstacles(run, collection, waiting)) if waiting else list(filter(None, [rollback_hold(run, collection)]))
     )
-    judged = waiting or active
+    judged, doomed, pointer = waiting or active, retention(run, collection), run.engine(collection).active()
     could_serve = pl.col("version").is_not_null() & (pl.col("state") != "hidden")
     objects = registry.objects(AT_SOURCE).select("document_id", could_serve=could_serve).collect()
     return CollectionStatus(
@@ -83,7 +102,7 @@ def collection_status(run: Run, collection: str) -> CollectionStatus:
             for stop in stops
             if stop.needs_person
         ],
-        held=_held(registry, objects.filter(pl.col("document_id").is_duplicated())["document_id"]),
+        held=_held(registry, objects.filter(pl.col("document_id").is_duplicated())["document_id"]) + _jump(doomed),
         quarantined=[
             Finding(
                 kind="quarantine", id=row.quarantine_finding, source=row.source, path=row.path, reason=row.reason or ""
@@ -91,7 +110,42 @@ def collection_status(run: Run, collection: str) -> CollectionStatus:
             for row in registry.read(QUARANTINED)
         ],
         sources={source: _source_status(run, source) for source in run.settings.sources_of(collection)},
+        decisions=_standing(registry),
+        retention=doomed.coming,
+        notes=_notes(run, registry),
+        behind=pointer if active and pointer != active.generation and run.store.has_own_index else None,
     )
+
+
+def _standing(registry: Registry) -> list[Standing]:
+    """The documents of a folder were decided with it, and are not listed beside it."""
+    made = [d for d in registry.decisions if d.kind in ("revoke", "legal_hold") and not d.lifted]
+    with_a_place = {d.seq for d in made if d.pattern}
+    shown = {(d.kind, d.pattern or d.path, d.principal): d for d in made if d.pattern or d.seq not in with_a_place}
+    return [Standing(*key, d.reason, d.decided_by, d.decided_at) for key, d in shown.items()]
+
+
+def _jump(doomed: Retention) -> list[Finding]:
+    if not doomed.jumped_from:
+        return []
+    reason = f"retention waits, since the clock has jumped or nothing has run since {doomed.jumped_from:%Y-%m-%d}"
+    advice = "Correct the clock. If it is right, retention goes on in 12 hours, or after `kp approve --kind retention`."
+    return [Finding(kind="retention", id=doomed.finding, reason=reason, next_action=advice)]
+
+
+def _notes(run: Run, registry: Registry) -> list[str]:
+    allowed = allowed_names(registry)
+    callers = {name for key in run.settings.server.keys.values() for name in key.principals}
+    shared = set()
+    for source in registry.cursor.sources:
+        snapshots = run.store.snapshots[run.store.place_of(source)]
+        for row in snapshots.read(snapshots.latest().filter(pl.col("signs").str.contains('"shares_sidecar"'))):
+            shared.add(" and ".join(sorted((row.path, *(row.signs.shares_sidecar if row.signs else ())))))
+    advice = "A sidecar describes one file: give it that file's full name, with .metadata.json added."
+    return [
+        *near_matches(allowed | callers, allowed),
+        *(f"{files} share a sidecar. {advice}" for files in sorted(shared)),
+    ]
 
 
 def _not_in_force(run: Run, collection: str, registry: Registry, built: Generation | None, files: pl.Series) -> int:
@@ -107,24 +161,32 @@ def _not_in_force(run: Run, collection: str, registry: Registry, built: Generati
     return sum(document_id not in unclear for document_id in doubtful) - len(served)
 
 
+def _advice(kind: str, path: str) -> str:
+    if kind == "deletion":
+        return "Their last text still serves. Put the files back, or confirm with `kp approve --kind deletion`."
+    named = shlex.quote(f"./{path}" if path.startswith("-") else path)
+    return f"Give it a rule or a sidecar, or accept the change with `kp approve --kind access {named}`."
+
+
 def _held(registry: Registry, with_several_files: pl.Series) -> list[Finding]:
-    advice = {
-        "deletion": "They still serve. Put the files back, or confirm with `kp approve --kind deletion`.",
-        "access": "They keep their old access. Fix the rule or sidecar, or confirm with `kp approve --kind access`.",
-    }
     findings = [
         Finding(
-            kind=h.kind, id=h.finding, source=row.source, path=row.path, reason=h.reason, next_action=advice[h.kind]
+            kind=h.kind,
+            id=h.finding,
+            source=row.source,
+            path=row.path,
+            reason=h.reason,
+            next_action=_advice(h.kind, row.path),
         )
         for row in registry.read(pl.col("hold").is_not_null())
         if (h := row.hold) and not registry.approved(h.finding)
     ]
-    unclear = registry.served(with_several_files)[1] if len(with_several_files) else {}
+    several = registry.standing(with_several_files) if len(with_several_files) else {}
+    unclear = filter(None, (unordered(rows, registry.cursor.at) for rows in several.values()))
     reason = "these files are versions of one document, in no clear order"
     advice_on_order = "Give each a `revision` or a `valid_from`, or archive all but one."
     return findings + [
-        Finding(kind="order", id=None, path=files, reason=reason, next_action=advice_on_order)
-        for files in unclear.values()
+        Finding(kind="order", id=None, path=files, reason=reason, next_action=advice_on_order) for files in unclear
     ]
 
 

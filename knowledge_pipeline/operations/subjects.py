@@ -1,15 +1,20 @@
 """Finds the documents that a person names on the command line."""
 
 import difflib
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import polars as pl
 
 from knowledge_pipeline.model.errors import UsageError
+from knowledge_pipeline.model.globs import covers, has_wildcard
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.model.text import normalize
 from knowledge_pipeline.settings import matches
 from knowledge_pipeline.store.registry import AT_SOURCE, Registry
 from knowledge_pipeline.store.table import among
+
+type Matcher = Callable[[str, Iterable[str]], bool]
 
 
 def source_and_path(registry: Registry, name: str) -> tuple[str | None, str]:
@@ -18,7 +23,9 @@ def source_and_path(registry: Registry, name: str) -> tuple[str | None, str]:
     return source if scoped else None, (path if scoped else name).replace("\\", "/").removeprefix("./")
 
 
-def find_objects(registry: Registry, name: str, *, globs: bool = False) -> list[Registration]:
+def find_objects(
+    registry: Registry, name: str, *, globs: Matcher | None = None, suggesting: bool = True
+) -> list[Registration]:
     """The current rows of the objects with this id or path; `SOURCE:PATH` names one source's.
 
     A path means the file that is there now or, if there is none, those that were.
@@ -34,13 +41,25 @@ def find_objects(registry: Registry, name: str, *, globs: bool = False) -> list[
     if len(earlier):
         return registry.read(among("source_object_id", earlier.to_series()))
     paths = registry.objects(*scope).select("path").collect().to_series().to_list()
-    if globs and (matching := [known for known in paths if matches(known, [path])]):
+    if globs and (matching := [known for known in paths if globs(known, [path])]):
         return registry.read(*scope, among("path", matching))
+    paths = paths if suggesting else []
     near = [known for known in paths if known.endswith("/" + path) or path.endswith("/" + known)]
     hint = "".join(
         f" Did you mean {known}?" for known in near[:1] or difflib.get_close_matches(path, paths[:20_000], 1)
     )
     raise UsageError(f"No document has the path or id {name}. Paths are relative to their source.{hint}")
+
+
+def find_with_place(registry: Registry, name: str) -> tuple[list[Registration], dict[str, Any] | None]:
+    """For a decision that protects. Of a folder or a glob, also the columns by which it covers later files."""
+    source, path = source_and_path(registry, name)
+    rows = find_objects(registry, name, globs=covers if has_wildcard(path) else matches)
+    try:
+        find_objects(registry, name, suggesting=False)
+    except UsageError:
+        return rows, {"source": source, "pattern": path.rstrip("/")}
+    return rows, None
 
 
 def find_document(registry: Registry, name: str) -> list[Registration]:

@@ -29,6 +29,7 @@ class Summary(Struct, frozen=True):
     status: dict[str, CollectionStatus]
     errors: list[str]
     seconds: float
+    expired: int  # deleted documents that retention has purged
 
 
 class Tally:
@@ -48,7 +49,9 @@ class Tally:
         for name, state in status.items():
             documents.update(self._changes(name, self._cursors[name]))
             documents.update(deleted=self._departed[name] - len(departed(run, name)))
-            documents.update(held=len(state.held), quarantined=len(state.quarantined))
+            documents.update(
+                held=sum(finding.path is not None for finding in state.held), quarantined=len(state.quarantined)
+            )
             documents.update(excluded=sum(sum(source.excluded.values()) for source in state.sources.values()))
             errors = errors + [
                 f"Source {s}: {found.problem}. Nothing was deleted."
@@ -73,6 +76,7 @@ class Tally:
             status,
             errors + stray_warnings(run),
             round((utc_now() - run.now).total_seconds(), 3),
+            run.work["expired"],
         )
 
     def _changes(self, collection: str, before: Cursor) -> dict[str, int]:

@@ -5,8 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from knowledge_pipeline.model import ids
+from knowledge_pipeline.model.parses import CanonicalDocument
 from knowledge_pipeline.store.registry import Registry
-from knowledge_pipeline.store.table import Partition, Table
+from knowledge_pipeline.store.table import Partition, Table, among
 from knowledge_pipeline.workers.run import Run
 
 
@@ -27,3 +29,11 @@ def whole_registry(run: Run, collection: str) -> Registry:
         if part.values["source"] not in run.settings.sources
     }
     return Registry(run.store, collection, replace(cursor, sources=cursor.sources | removed))
+
+
+def texts_of(run: Run, collection: str, raw_digests: set[str]) -> dict[str, CanonicalDocument]:
+    """The newest parse of each of these blobs that has any text."""
+    parses = run.store.canonical[run.settings.collections[collection].tenant]
+    keys = parses.scan().filter(among("raw_digest", raw_digests), pl.col("text_digest") != ids.NO_TEXT)
+    found = parses.read(parses.having(keys.select("parse_key").collect().to_series()).sort("seq"))
+    return {parse.raw_digest: parse for parse in found}

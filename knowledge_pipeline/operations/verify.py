@@ -16,6 +16,7 @@ from knowledge_pipeline.model.releases import Entry, Generation, Offender
 from knowledge_pipeline.operations.replay import against_record
 from knowledge_pipeline.operations.strays import stray_aliases
 from knowledge_pipeline.store.content import Content, by_size
+from knowledge_pipeline.store.generations import generation_number
 from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.store.restrictions import outstanding
 from knowledge_pipeline.workers.run import Run
@@ -148,7 +149,9 @@ class _Collection:
             return
         engine, generations = self._run.engine(self._name), self._run.generations(self._name)
         last = generations.last_published()
-        if (pointer := engine.active()) is None or (last and pointer < last.generation):
+        if (pointer := engine.active()) is None or (
+            last and generation_number(pointer) < generation_number(last.generation)
+        ):
             yield Offender("the pointer", f"names {pointer or 'nothing'}, and not the last release")
         engine.check(active.generation)
         index = engine.open(active.generation)

@@ -13,13 +13,15 @@ from msgspec import Struct
 
 from knowledge_pipeline.model.canonical import Place
 from knowledge_pipeline.model.errors import NotFound
-from knowledge_pipeline.model.force import Revocations, has_started
+from knowledge_pipeline.model.force import has_started
 from knowledge_pipeline.model.records import Chunk, Registration
 from knowledge_pipeline.model.releases import Entry
+from knowledge_pipeline.model.revocations import Revocations
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.frames import from_frame
 from knowledge_pipeline.store.generations import Generations
 from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.store.released import Released
 from knowledge_pipeline.store.restrictions import is_ahead
 from knowledge_pipeline.store.table import among
 
@@ -61,7 +63,7 @@ def past_entries(rows: Sequence[Registration], revocations: Revocations, now: da
     today = rows[-1]
     if today.state not in ("live", "quarantined"):
         return []
-    kept: dict[str, Entry] = {}
+    kept: dict[tuple[str, datetime], Entry] = {}  # a text that returns is a new entry
     access = rows[0].access
     for row, until in zip(rows, [*(row.recorded_at for row in rows[1:]), now], strict=True):
         if row.state == "deleted" or row.document_id != today.document_id:
@@ -70,10 +72,10 @@ def past_entries(rows: Sequence[Registration], revocations: Revocations, now: da
         if row.access != access:
             access = row.access
             kept = {key: replace(entry, access=entry.access.narrowed_to(access)) for key, entry in kept.items()}
-        for version in filter(None, (row.standby, row.version)):
-            kept.pop(version.representation_id, None)
-            if has_started(version, until):
-                kept[version.representation_id] = Entry.of(row, version)
+        for version in row.versions:
+            kept.pop(key := (version.representation_id, version.recorded_at), None)
+            if has_started(version, min(until, now)):
+                kept[key] = Entry.of(row, version)
     moved = (replace(entry, path=today.path, stale_since=today.stale_since) for entry in kept.values())
     return list(filter(None, map(revocations.apply, moved)))
 
@@ -81,21 +83,38 @@ def past_entries(rows: Sequence[Registration], revocations: Revocations, now: da
 class Revisions:
     """What one caller may read of one document."""
 
-    def __init__(self, registry: Registry, document_id: str, held: frozenset[str]) -> None:
+    def __init__(
+        self, registry: Registry, document_id: str, held: frozenset[str], released: Released | None = None
+    ) -> None:
+        """Without `released`, versions that wait for a release are among them."""
         revocations, now = registry.revocations, registry.cursor.at
-        histories = [] if held & revocations.everywhere else _histories(registry, document_id)
+        histories = [] if revocations.bars(held) else _histories(registry, document_id)
         entries = [entry for rows in histories for entry in past_entries(rows, revocations, now)]
+        if released:
+            shown = {key for rows in histories for key in released.representations(rows)}
+            entries = [entry for entry in entries if entry.version.representation_id in shown]
         serving = registry.served([document_id])[0].get(document_id) if entries else None
-        self._serving = serving.version.document_version_id if serving else None
+        self._serving = _occurrence(serving) if serving else None
         if len(histories) > 1:
             entries.sort(key=lambda e: (self.standing(e) == "current", _began(e), e.path))
-        permitted = {entry.version.representation_id: entry for entry in entries if entry.access.permits(held)}
-        self.entries = list(permitted.values())
+        permitted = (entry for entry in entries if entry.access.permits(held))
+        self.entries = list({(e.version.representation_id, e.version.recorded_at): e for e in permitted}.values())
+
+    @classmethod
+    def released(
+        cls, store: Store, collection: str, document_id: str, held: frozenset[str], now: datetime
+    ) -> Revisions:
+        own = Released(store, collection, pl.col("document_id") == pl.lit(document_id))
+        return cls(todays_registry(store, collection, now), document_id, held, own)
 
     def standing(self, entry: Entry) -> Standing:
         if self._serving is None:
             return "ended"
-        return "current" if self._serving == entry.version.document_version_id else "superseded"
+        return "current" if self._serving == _occurrence(entry) else "superseded"
+
+
+def _occurrence(entry: Entry) -> tuple[str, datetime]:
+    return entry.version.document_version_id, entry.version.recorded_at
 
 
 def readable_versions(registry: Registry, document_id: str, held: frozenset[str]) -> list[Entry]:
@@ -137,8 +156,10 @@ def open_citation(store: Store, collection: str, citation: str, held: frozenset[
         raise NotFound(NO_CITATION)
     representation, chunk_id = named.groups()
     chunk = _chunk(store, store.settings.sources_of(collection), representation, chunk_id)
-    revisions = Revisions(todays_registry(store, collection, now), chunk.document_id if chunk else "", held)
-    entry = next((entry for entry in revisions.entries if entry.version.representation_id == representation), None)
+    revisions = Revisions.released(store, collection, chunk.document_id if chunk else "", held, now)
+    entry = next(
+        (entry for entry in revisions.entries[::-1] if entry.version.representation_id == representation), None
+    )
     if not (chunk and entry):
         raise NotFound(NO_CITATION)
     version = entry.version

@@ -7,7 +7,7 @@ from msgspec import Struct
 from knowledge_pipeline.model.errors import NotFound
 from knowledge_pipeline.model.metadata import Metadata
 from knowledge_pipeline.model.releases import Entry
-from knowledge_pipeline.search.citations import Revisions, Standing, title_of, todays_registry
+from knowledge_pipeline.search.citations import Revisions, Standing, title_of
 from knowledge_pipeline.store.catalog import Store
 
 
@@ -36,7 +36,7 @@ class DocumentHistory:
     """Raises the same `NotFound` for an unknown document or version and a forbidden one."""
 
     def __init__(self, store: Store, collection: str, document_id: str, held: frozenset[str], now: datetime) -> None:
-        self._revisions = Revisions(todays_registry(store, collection, now), document_id, held)
+        self._revisions = Revisions.released(store, collection, document_id, held, now)
         # A version that was parsed again has several representations, and the newest stands for it.
         self._entries = {entry.version.document_version_id: entry for entry in self._revisions.entries}
         if not self._entries:
@@ -51,7 +51,7 @@ class DocumentHistory:
         newest = self._revisions.entries[-1]
         versions = [
             DocumentVersion(
-                document_version_id=key,
+                document_version_id=entry.version.document_version_id,
                 path=entry.path,
                 standing=self._revisions.standing(entry),
                 language=entry.version.language,
@@ -60,7 +60,9 @@ class DocumentHistory:
                 modified_at=entry.version.modified_at,
                 recorded_at=entry.version.recorded_at,
             )
-            for key, entry in self._entries.items()
+            for entry in {
+                (e.version.document_version_id, e.version.recorded_at): e for e in self._revisions.entries
+            }.values()
         ]
         return Document(
             document_id=newest.document_id,

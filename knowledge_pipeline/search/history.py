@@ -1,6 +1,7 @@
 """Searching the past: an embedded index of all versions, built from the tables on first use and kept up to date.
 
-Its rows hold no access. Each query works out which versions were in force then and may be read today.
+It holds released versions alone, and its rows hold no access. Each query works out which versions were in force then
+and may be read today.
 """
 
 import threading
@@ -22,6 +23,7 @@ from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import PipelineError
 from knowledge_pipeline.model.records import Chunk, Registration
 from knowledge_pipeline.model.releases import Contracts, Cursor, Entry
+from knowledge_pipeline.model.revocations import Revocations
 from knowledge_pipeline.model.rows import Batch, Filter, IndexMeta, Terms, rows_of
 from knowledge_pipeline.model.timeline import stretches
 from knowledge_pipeline.search.citations import past_entries
@@ -32,6 +34,7 @@ from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.frames import from_frame
 from knowledge_pipeline.store.generations import Generations, generation_name, generation_number
 from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.store.released import Released
 from knowledge_pipeline.store.restrictions import is_ahead
 
 
@@ -43,7 +46,7 @@ class _State(Struct, frozen=True):
     versions: tuple[int, ...]  # of the tables that it was read from
     index: Index
     past: Past
-    revoked: set[str]  # the principals that may read nothing
+    revocations: Revocations
     access: dict[str, Access]  # who may read each version today, by key
 
 
@@ -57,7 +60,7 @@ class History:
 
     def view(self, as_of: datetime, held: frozenset[str]) -> tuple[Index, Filter]:
         state = self._current()
-        then = () if held & state.revoked else state.past.keys(as_of)
+        then = () if state.revocations.bars(held) else state.past.keys(as_of)
         keys = (key for key in then if key in state.access and state.access[key].permits(held))
         return state.index, Filter(must=(Terms("allow", frozenset(keys)),))
 
@@ -78,17 +81,18 @@ class History:
         manifest = generations.get(release.generation).manifest
         today = Registry.newest(store, self._collection, utc_now())
         is_ahead(today.cursor, manifest.restrictions)  # raises if records were lost
-        marks = {source: store.mark(manifest.contracts.tenant, "embed", source) for source in today.cursor.sources}
-        embedded = {source: mark.cursors["versions"] if mark else 0 for source, mark in marks.items()}
+        released = Released(store, self._collection, with_withdrawn=False)
+        assert released.cursor
         purges = max((decision.seq for decision in today.decisions if decision.kind == "purge"), default=0)
-        ready = Registry(store, self._collection, Cursor(embedded, purges, today.cursor.at))
+        heads = {source: released.cursor.sources.get(source, 0) for source in today.cursor.sources}
+        ready = Registry(store, self._collection, Cursor(heads, purges, released.cursor.at))
         rows = defaultdict(list)
         for row in from_frame(Registration, today.history().sort("seq").collect()):
             rows[row.source_object_id].append(row)
         readable = (entry for own in rows.values() for entry in past_entries(own, today.revocations, today.cursor.at))
         access = {version_key(entry): entry.access for entry in readable}
-        rows_ready = {key: [row for row in own if row.seq <= embedded[row.source]] for key, own in rows.items()}
-        timelines = {key: stretches(own) for key, own in rows_ready.items()}
+        rows_ready = {key: released.rows(own) for key, own in rows.items()}
+        timelines = {key: stretches(own, today.cursor.at) for key, own in rows_ready.items()}
         entries = (
             Entry.of(own[-1], stretch.version)
             for key, own in rows_ready.items()
@@ -96,9 +100,10 @@ class History:
             if own[-1].at_source
         )
         keyed = {version_key(entry): replace(entry, access=Access((version_key(entry),))) for entry in entries}
-        index = self._index(ready, replace(manifest.contracts, index=self._engine.contract), list(keyed.values()))
+        contracts = replace(manifest.contracts, index=self._engine.contract, denied=())
+        index = self._index(ready, contracts, list(keyed.values()))
         past = Past(today.documents().values(), timelines, today.supersessions)
-        return _State(versions, index, past, today.revocations.everywhere, access)
+        return _State(versions, index, past, today.revocations, access)
 
     def _index(self, ready: Registry, contracts: Contracts, entries: list[Entry]) -> Index:
         from filelock import FileLock
@@ -112,14 +117,14 @@ class History:
                 index = self._engine.open(cached or "none")
                 was = index.meta.restrictions
                 if index.meta.contracts == contracts and was.decisions == ready.cursor.decisions:
-                    if was.sources == ready.cursor.sources:
+                    if was == ready.cursor:
                         return index
                     if self._engine.can_clone(index.meta.generation):
                         base, touched = cached, ready.touched_since(was)
                         entries = [entry for entry in entries if entry.document_id in touched]
             except IndexGone:
                 pass
-            name = generation_name(generation_number(cached or "g0") + 1)
+            name = generation_name(generation_number(cached) + 1)
             self._engine.build(
                 IndexMeta(name, contracts, ready.cursor), self._batches(contracts, entries), base, touched
             )

@@ -70,7 +70,7 @@ class Hit(Struct, frozen=True, kw_only=True):
     status: str
     valid_from: datetime | None
     valid_to: datetime | None
-    stale_since: datetime | None  # since when a newer revision has been in quarantine
+    stale_since: datetime | None  # since when its source has had a newer text that does not serve
     copies: list[Copy] = []
     before: list[Neighbour] = []  # in reading order, like `after`
     after: list[Neighbour] = []

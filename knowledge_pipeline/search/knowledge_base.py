@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache, partial
+from typing import Any
 
 from msgspec import Struct
 
@@ -23,15 +24,18 @@ from knowledge_pipeline.search.hits import Citation, Results
 from knowledge_pipeline.search.ranking import Mode
 from knowledge_pipeline.settings import load_settings
 from knowledge_pipeline.store.catalog import Store
+from knowledge_pipeline.store.generations import Generations
+from knowledge_pipeline.store.restrictions import is_outdated
+from knowledge_pipeline.store.table import Table
 
 
 class _View(Struct, frozen=True):
-    """One generation, with what has been taken away from it up to two table versions."""
+    """One generation, with what has been taken away from it up to some table versions."""
 
     index: Index
     encoder: Callable[[], Encoder]
     overlay: Overlay
-    versions: tuple[int, int]
+    versions: tuple[int, ...]
     reopened: int
 
 
@@ -93,8 +97,9 @@ class KnowledgeBase:
             generation = self._active()
             try:
                 view = self._current(generation)
-                guard = view.overlay.filter(held, utc_now())
-                return Results(generation, self._answerer.answer(view.index, view.encoder, request, guard & asked))
+                guard = view.overlay.filter(held, now := utc_now())
+                hits = self._answerer.answer(view.index, view.encoder, request, guard & asked)
+                return Results(generation, [view.overlay.marked(hit, now) for hit in hits])
             except IndexGone:
                 if self._active() == generation:  # else it was retired meanwhile, and the next one answers
                     raise
@@ -112,7 +117,12 @@ class KnowledgeBase:
 
     def _current(self, generation: str) -> _View:
         with self._refreshing:
-            view, versions = self._view, (self.store.versions.version(), self.store.decisions.version())
+            tables: list[Table[Any]] = [
+                self.store.versions,
+                self.store.decisions,
+                *[self.store.releases] * self.store.has_own_index,
+            ]
+            view, versions = self._view, tuple(table.version() for table in tables)
             # A store that was restored or built again uses the same names and numbers for other things.
             reopened = self.store.versions.reopened + self.store.decisions.reopened
             if view and (view.index.meta.generation, view.reopened) == (generation, reopened):
@@ -123,5 +133,7 @@ class KnowledgeBase:
                 index = self._engine.open(generation)
                 encoder = cache(lambda: encoder_for(index.meta.contracts.model, self.store.settings))
             overlay = Overlay.load(self.store, self.collection, index.meta, utc_now())
+            if self.store.has_own_index and is_outdated(Generations(self.store, self.collection), generation):
+                raise IndexGone(generation, "another machine has released newer content")
             self._view = _View(index, encoder, overlay, versions, reopened)
             return self._view

@@ -83,7 +83,7 @@ def me(service: Shared, caller: Identified) -> Response:
         Identity(
             name=caller.name,
             authenticated=service.settings.server.authenticates,
-            principals=caller.principals,
+            principals=caller.shown_principals,
             tenant=caller.tenant,
             operator=caller.operator,
             collections=caller.collections(service.settings),

@@ -14,7 +14,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from knowledge_pipeline.model.access import held_by
 from knowledge_pipeline.model.errors import NotFound
-from knowledge_pipeline.model.force import Revocations
+from knowledge_pipeline.model.revocations import Revocations
 from knowledge_pipeline.model.text import normalize
 from knowledge_pipeline.search.knowledge_base import KnowledgeBase
 from knowledge_pipeline.server.auth import Authenticator
@@ -77,7 +77,7 @@ class Service:
 
     def require_standing(self, caller: Caller, collection: str) -> None:
         """A principal that is revoked everywhere loses its privileges too, although its token is still valid."""
-        if held_by(caller.principals) & Revocations(self.store.decisions[collection].current()).everywhere:
+        if Revocations(self.store.decisions[collection].current()).bars(held_by(caller.principals)):
             raise Refused(403, "Your access has been revoked.")
 
     def require_operator(self, caller: Caller, collection: str) -> None:

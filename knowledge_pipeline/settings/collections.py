@@ -28,3 +28,10 @@ class CollectionSettings(Struct, frozen=True):
     classes: dict[str, ClassSettings] = {}
     gates: GateSettings = GateSettings()
     search: SearchSettings = SearchSettings()
+
+    def of_class(self, name: str | None) -> ClassSettings:
+        """People type a class in any letter case, and one that is not recognized would lose its protection."""
+        if name is None:
+            return ClassSettings()
+        found = (own for known, own in self.classes.items() if known.casefold() == name.strip().casefold())
+        return self.classes.get(name) or next(found, ClassSettings())

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.inspect import DictType, StructType, Type, UnionType, VarTupleType, type_info
 
+from knowledge_pipeline.model.access import require_one_name
 from knowledge_pipeline.model.errors import UsageError, suggest
 from knowledge_pipeline.model.text import decode, normalize
 from knowledge_pipeline.settings.automation import AutomationSettings
@@ -149,6 +150,9 @@ def _check_values(settings: Settings) -> None:
         raise ValueError('`store` needs a folder of its own, such as ".knowledge".')
     for name, source in settings.sources.items():
         _check_source(settings, name, source)
+    for key in settings.server.keys.values():
+        for principal in key.principals:
+            require_one_name(principal)
 
 
 def _check_source(settings: Settings, name: str, source: SourceSettings) -> None:
@@ -162,6 +166,10 @@ def _check_source(settings: Settings, name: str, source: SourceSettings) -> None
         for principal in (*(holder.allow or ()), *holder.deny):
             if not principal or principal != principal.strip():
                 raise ValueError(f"[sources.{name}] has the principal {principal!r}: remove the spaces.")
+            try:
+                require_one_name(principal)
+            except ValueError as error:
+                raise ValueError(f'in [sources.{name}], {error}, as in ["user:kim", "user:park"].') from None
     if source.version_pattern:
         try:
             groups = re.compile(source.version_pattern).groupindex

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -20,6 +20,8 @@ class SourceObject(Struct, frozen=True, kw_only=True):
     metadata: Mapping[str, Any] | None = None  # the keys of a sidecar
     metadata_error: str | None = None  # why its access cannot be known; this hides it
     excluded: str | None = None  # why the source itself leaves it out
+    readers: Literal["owner", "group"] | None = None  # who alone may read it on a disk; None for all
+    spelled: str | None = None  # its path at the source, if that is not `path` letter for letter
 
 
 class Listing(Struct, frozen=True):

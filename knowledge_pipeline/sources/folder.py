@@ -1,10 +1,12 @@
 """A folder on disk."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from operator import attrgetter
 from pathlib import Path
+from stat import S_IRGRP, S_IROTH
+from typing import Literal
 
 from knowledge_pipeline.model.errors import SourceError
 from knowledge_pipeline.sources.base import Listing, SourceObject
@@ -12,6 +14,7 @@ from knowledge_pipeline.sources.sidecars import SecondLook, described
 from knowledge_pipeline.sources.spelling import add_listed, readable_name
 
 _READ_ATTEMPTS = 4
+type WhySkipped = Callable[[str], str | None]  # of a folder's path, which ends in `/`
 
 
 def _revision(stat: os.stat_result) -> str:
@@ -19,30 +22,41 @@ def _revision(stat: os.stat_result) -> str:
     return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
 
 
+def why_hidden(folder: str) -> str | None:
+    return "a hidden folder" if f"/{folder}".rsplit("/", 2)[1].startswith(".") else None
+
+
+def _readers(mode: int, reach: int) -> Literal["owner", "group"] | None:
+    """`reach` has the mode bits that all folders above the file share."""
+    usable = mode & (reach << 2)  # may read, and may enter
+    return None if usable & S_IROTH else "group" if usable & S_IRGRP else "owner"
+
+
 class FolderSource:
-    def __init__(self, root: Path, own_files: Collection[Path] = ()) -> None:
+    def __init__(self, root: Path, own_files: Collection[Path] = (), why_skipped: WhySkipped = why_hidden) -> None:
         """`own_files` are the pipeline's own, which are no documents even where they lie in the folder."""
-        self._root = root
+        self._root, self._why_skipped = root, why_skipped
         self._own = {str(path) for path in own_files}
         self._again = SecondLook(lambda folder: (readable_name(file.name) for file in Path(folder).iterdir()))
 
     def list(self) -> Listing:
         objects: dict[str, SourceObject] = {}
         problems = []
-        folders = [(str(self._root), "")]
+        folders = [(str(self._root), "", 0o777)]
         while folders:
-            folder, prefix = folders.pop()
+            folder, prefix, reach = folders.pop()
             try:
-                found = {entry.path: (entry, self._describe(entry, prefix)) for entry in self._entries(folder)}
+                reach &= os.stat(folder).st_mode  # noqa: PTH116
+                found = {entry.path: (entry, self._describe(entry, prefix, reach)) for entry in self._entries(folder)}
                 # A sidecar is written before its file, which may have been seen after the sidecar's place was passed.
                 late = (entry for entry in self._entries(folder) if entry.path not in found and described(entry.name))
-                found |= {entry.path: (entry, self._describe(entry, prefix)) for entry in late}
+                found |= {entry.path: (entry, self._describe(entry, prefix, reach)) for entry in late}
             except OSError as error:
                 problems.append(f"{folder} cannot be listed: {error.strerror}")
                 continue
             for entry, item in found.values():
                 if item is None:
-                    folders.append((entry.path, f"{prefix}{readable_name(entry.name)}/"))
+                    folders.append((entry.path, f"{prefix}{readable_name(entry.name)}/", reach))
                 else:
                     add_listed(objects, item)
         return Listing(list(objects.values()), tuple(problems))
@@ -51,7 +65,7 @@ class FolderSource:
         with os.scandir(folder) as scan:
             return sorted((entry for entry in scan if entry.path not in self._own), key=attrgetter("name"))
 
-    def _describe(self, entry: os.DirEntry[str], prefix: str) -> SourceObject | None:
+    def _describe(self, entry: os.DirEntry[str], prefix: str, reach: int) -> SourceObject | None:
         """None for a folder to descend into."""
         path = prefix + readable_name(entry.name)
         if entry.is_symlink():
@@ -61,9 +75,10 @@ class FolderSource:
                 "a link; its target is read under its own path" if inside else "a link that leads out of the source"
             )
         elif entry.is_dir():
-            if not entry.name.startswith("."):
+            if not (skipped := self._why_skipped(f"{path}/")):
                 return None
-            path, reason = f"{path}/", "a hidden folder"
+            # By this, a folder that was renamed and made again shows as another.
+            return SourceObject(path=f"{path}/", key=entry.path, revision=str(entry.inode()), excluded=skipped)
         elif not entry.is_file():
             reason = "not a regular file"
         else:
@@ -75,6 +90,8 @@ class FolderSource:
                 size=stat.st_size,
                 modified_at=datetime.fromtimestamp(stat.st_mtime, UTC),
                 event_time=datetime.fromtimestamp(stat.st_ctime, UTC),
+                readers=_readers(stat.st_mode, reach),
+                spelled=None if path.isascii() else os.path.relpath(entry.path, self._root),
             )
         return SourceObject(path=path, key=entry.path, revision="", excluded=reason)
 

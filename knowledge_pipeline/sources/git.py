@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.errors import SourceError, UsageError
@@ -62,6 +63,7 @@ class GitSource:
                 revision=blob.decode(),
                 size=int(size) if size.isdigit() else 0,
                 excluded=_NOT_FILES.get(mode),
+                spelled=None if name.isascii() else os.fsdecode(name),
             )
             add_listed(objects, item)
         self._paths = set(objects)
@@ -87,6 +89,17 @@ class GitSource:
 
     def exists(self, path: str) -> bool:
         return path in self._paths  # a commit cannot change under a scan
+
+    def remote_has_had(self, paths: Collection[str]) -> bool:
+        if not self._remote:
+            return False
+        with TemporaryDirectory(dir=self._folder.parents[1]) as scratch:
+            copy = GitSource(Path(scratch, _COPIES, "copy"), self._branch, self._remote)
+            try:
+                copy.list()
+            except SourceError:
+                return True
+            return bool(copy._commit_times(paths))
 
     def _fetch(self, remote: str) -> str:
         for folder in (self._folder.parents[1], self._folder):
@@ -147,6 +160,11 @@ class GitSource:
             message = f"{self._branch} of the repository {self._remote or self._folder} cannot be read: {cause}"
             raise SourceError(_CREDENTIALS.sub("", readable_name(message)))
         return output
+
+
+def in_remote_history(settings: Settings, source: str, paths: Collection[str]) -> bool:
+    """Whether a scan would fetch any of these files. A remote that cannot be asked is taken to have them."""
+    return settings.sources[source].uri.startswith("git:") and GitSource.of(settings, source).remote_has_had(paths)
 
 
 def drop_copies(settings: Settings, source: str) -> None:

@@ -4,18 +4,18 @@ from pathlib import Path
 
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.sources.base import Source
-from knowledge_pipeline.sources.folder import FolderSource
+from knowledge_pipeline.sources.folder import FolderSource, WhySkipped, why_hidden
 from knowledge_pipeline.sources.s3 import S3Source
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.s3 import SCHEME, Location
 
 
-def open_place(store: Store, uri: str) -> Source:
+def open_place(store: Store, uri: str, why_skipped: WhySkipped = why_hidden) -> Source:
     """The pipeline's own files are no documents, wherever they lie."""
     settings = store.settings
     if in_bucket(uri):
         return S3Source(store.s3, uri, settings.store if in_bucket(settings.store) else None)
-    return FolderSource(settings.resolve(uri), own_files(settings))
+    return FolderSource(settings.resolve(uri), own_files(settings), why_skipped)
 
 
 def own_files(settings: Settings) -> list[Path]:

@@ -94,7 +94,12 @@ class S3Source:
         # The date tells a return to earlier bytes from no change, should a read have fallen in between.
         revision = f"{entry['ETag'].strip(chr(34))}:{entry['Size']}:{entry['LastModified'].timestamp():.0f}"
         return SourceObject(
-            path=path, key=key, revision=revision, size=entry["Size"], modified_at=entry["LastModified"]
+            path=path,
+            key=key,
+            revision=revision,
+            size=entry["Size"],
+            modified_at=entry["LastModified"],
+            spelled=None if key.isascii() else key.removeprefix(self._prefix),
         )
 
     def read(self, item: SourceObject) -> bytes:

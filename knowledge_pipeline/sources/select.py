@@ -5,6 +5,7 @@ from pathlib import Path
 
 from knowledge_pipeline.model.errors import UsageError, suggest
 from knowledge_pipeline.sources.base import Source, SourceConfig
+from knowledge_pipeline.sources.exclusions import Exclusions
 from knowledge_pipeline.sources.git import GitSource
 from knowledge_pipeline.sources.inbox.beside import FilesWithEvents
 from knowledge_pipeline.sources.inbox.standalone import EventSource
@@ -36,7 +37,7 @@ def _open_listed(store: Store, name: str) -> Source:
         return GitSource.of(settings, name)
     scheme = _SCHEME.match(source.uri)
     if not scheme or scheme[1] == "s3":
-        return open_place(store, source.uri)
+        return open_place(store, source.uri, Exclusions(settings, name).of_path)
     from importlib.metadata import entry_points
 
     installed = {point.name: point for point in entry_points(group=ENTRY_POINTS)}

@@ -5,6 +5,8 @@ import unicodedata
 
 from knowledge_pipeline.sources.base import SourceObject
 
+SECOND = " (second spelling)"
+
 
 def readable_name(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
@@ -13,5 +15,5 @@ def readable_name(name: str) -> str:
 def add_listed(objects: dict[str, SourceObject], item: SourceObject) -> None:
     if item.path in objects:
         reason = "another file has the same name in another Unicode form"
-        item = SourceObject(path=f"{item.path} (second spelling)", key=item.key, revision="", excluded=reason)
+        item = SourceObject(path=item.path + SECOND, key=item.key, revision="", excluded=reason)
     objects[item.path] = item

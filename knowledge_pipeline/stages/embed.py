@@ -5,17 +5,26 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from knowledge_pipeline.encoder.base import document_vectors
+from knowledge_pipeline.encoder.base import accepted_vectors
 from knowledge_pipeline.encoder.select import encoder_for
+from knowledge_pipeline.model.errors import ParseError
 from knowledge_pipeline.model.records import Embedding
 from knowledge_pipeline.model.releases import ModelCard
 from knowledge_pipeline.model.rows import Vectors
 from knowledge_pipeline.settings import Settings
 from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.registry import servable
+from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.cluster import map_on_cluster
+from knowledge_pipeline.workers.rejections import reject
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window, commit_in_batches
+
+_REJECTED = ParseError(
+    "rejected",
+    "the embeddings endpoint rejects a passage of it",
+    "Change the file, or check `max_tokens` in [encoder] and the endpoint's log and run `kp retry`.",
+)
 
 
 def _inputs(run: Run, source: str) -> Inputs | None:
@@ -46,26 +55,35 @@ def _work(run: Run, source: str, window: Window) -> Done:
             slices = list(inputs.sort("tokens", "input_digest").iter_slices(run.encoder().batch_size()))
             yield from (slices[at] for at in np.random.default_rng(0).permutation(len(slices)))
 
+    rejected: set[str] = set()
+
     def rows() -> Iterator[list[Embedding]]:
         with run.progress(f"Embedding {source}", len(missing)) as advance:
             for batch, vectors in _encode_all(run, contracts.model, batches()) if missing else ():
-                run.work["embedded"] += len(batch)
-                pairs = zip(batch["input_digest"], vectors.astype("<f4"), strict=True)
+                good = ~np.isnan(vectors[:, 0])
+                rejected.update(batch["input_digest"].filter(~good))
+                run.work["embedded"] += int(good.sum())
+                pairs = zip(batch["input_digest"].filter(good), vectors[good].astype("<f4"), strict=True)
                 yield [Embedding(input_digest=digest, vector=vector.tobytes()) for digest, vector in pairs]
                 advance(len(batch))
 
-    return Done(commit_in_batches(stored, rows(), lambda row: len(row.vector)))
+    added = commit_in_batches(stored, rows(), lambda row: len(row.vector))
+    if rejected:
+        lacking = content.scan_chunks(entries).filter(among("input_digest", rejected)).select("representation_id")
+        unfit = set(lacking.collect().to_series())
+        reject(run, source, "embed", (e for e in entries if e.version.representation_id in unfit), _REJECTED)
+    return Done(added, finished=not rejected)
 
 
 def _encode_all(run: Run, card: ModelCard, batches: Iterator[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, Vectors]]:
     if run.settings.ray and not card.endpoint:  # an endpoint is no faster for being called from a node
         tasks = ((batch, (card, run.settings, batch["input"].to_list())) for batch in batches)
         return map_on_cluster(run.settings.ray, _encode_on_node, tasks, "gpu")
-    return ((batch, document_vectors(run.encoder(), batch["input"].to_list())) for batch in batches)
+    return ((batch, accepted_vectors(run.encoder(), batch["input"].to_list())) for batch in batches)
 
 
 def _encode_on_node(card: ModelCard, settings: Settings, texts: list[str]) -> Vectors:
-    return document_vectors(encoder_for(card, settings), texts)
+    return accepted_vectors(encoder_for(card, settings), texts)
 
 
 EMBED = Stage("embed", _inputs, _work, needs_model=True)

@@ -81,6 +81,7 @@ class Store:
         self.alerts = Table(at, "alerts", Alert, partition_by=_COLLECTION, key=("condition",), log=True)
         self.marks = Table(at, "marks", Mark, partition_by=_TENANT, key=("stage", "partition"), log=True)
         self.distant = settings.store.startswith(SCHEME)
+        self.has_own_index = self.distant and settings.index == "embedded"  # other machines then have theirs
         self.news, self._opened = News(), not self.distant
         for table in self.tables:
             table.news = self.news
@@ -137,6 +138,10 @@ class Store:
         if not known or known[0] is not listing:  # a run asks a hundred times
             known = self._marks[tenant] = listing, {(m.stage, m.partition): m for m in self.marks[tenant].current()}
         return known[1].get((stage, partition))
+
+    def registries(self, tenant: str) -> list[Partition[Registration]]:
+        """The registry of each source that the tenant has or has had."""
+        return [part for part in self.versions.partitions() if part.values["tenant"] == tenant]
 
     def put_blob(self, tenant: str, data: bytes) -> str:
         digest = ids.bytes_digest(data)

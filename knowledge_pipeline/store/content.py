@@ -75,7 +75,7 @@ class Content:
             rows, digests = [], []
             for entry in group:
                 own = chunks.get(entry.version.representation_id, [])
-                rows += rows_of(entry, own)
+                rows += rows_of(entry, own, self._contracts.denied)
                 digests += [chunk.input_digest for chunk in own]
             if rows:
                 yield Batch(rows, self.vectors(digests))

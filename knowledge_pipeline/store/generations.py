@@ -19,8 +19,9 @@ def generation_name(number: int) -> str:
     return f"g{number:06}"
 
 
-def generation_number(name: str) -> int:
-    return int(name[1:])
+def generation_number(name: str | None) -> int:
+    """Generations are compared by this, since `g1000000` sorts before `g999999`. None comes before all."""
+    return int(name[1:]) if name else 0
 
 
 class Generations:

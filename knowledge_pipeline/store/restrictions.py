@@ -4,12 +4,14 @@ It is derived from the registry and the decisions, so a restriction is in it the
 Readers subtract it from their answers, and `publish` turns it into a restrict-only generation.
 """
 
+from datetime import datetime
+
 import polars as pl
 
 from knowledge_pipeline.model.errors import PipelineError
-from knowledge_pipeline.model.force import restricted
+from knowledge_pipeline.model.force import overtaken_at, restricted
 from knowledge_pipeline.model.releases import Cursor, Entry, Generation
-from knowledge_pipeline.store.generations import Generations
+from knowledge_pipeline.store.generations import Generations, generation_number
 from knowledge_pipeline.store.registry import Registry
 
 
@@ -47,3 +49,23 @@ def outstanding(generations: Generations, generation: Generation, registry: Regi
     rows, now = registry.documents(entries), registry.cursor.at
     narrowed = {key: restricted(entry, rows[key], registry.revocations, now) for key, entry in entries.items()}
     return {key: entry for key, entry in narrowed.items() if entry != entries[key]}
+
+
+def overtaken(generations: Generations, generation: Generation, registry: Registry) -> dict[str, datetime]:
+    """When each document got a newer text than the generation serves, or will get one by its `valid_from`."""
+    content, now = generation.manifest.content, registry.cursor
+    if (now.sources, now.decisions) == (content.sources, content.decisions) and not generation.manifest.next_turn:
+        return {}
+    dated = registry.objects(pl.col("turns").list.max() > content.at).select("document_id")
+    touched = {*registry.touched_since(content), *dated.collect().to_series()}
+    entries = generations.entries(generation, touched) if touched else {}
+    rows = registry.standing(entries) if entries else {}
+    return {key: since for key, entry in entries.items() if (since := overtaken_at(entry, rows.get(key, ())))}
+
+
+def is_outdated(generations: Generations, pointer: str) -> bool:
+    """Whether other content has been released since, as by another machine that has an index of its own."""
+    last = generations.last_published()
+    if not last or generation_number(last.generation) <= generation_number(pointer):
+        return False
+    return generations.get(last.generation).release != generations.get(pointer).release

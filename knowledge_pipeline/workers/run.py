@@ -4,10 +4,13 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from copy import replace
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate
+
+import polars as pl
 
 from knowledge_pipeline.encoder.base import Encoder
 from knowledge_pipeline.encoder.select import configured_encoder, known_card
@@ -17,9 +20,11 @@ from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import PipelineError, UsageError
 from knowledge_pipeline.model.releases import Contracts, Generation
+from knowledge_pipeline.model.revocations import Revocations
 from knowledge_pipeline.settings import Settings
+from knowledge_pipeline.sources.settling import Settling
 from knowledge_pipeline.store.catalog import Store
-from knowledge_pipeline.store.generations import Generations
+from knowledge_pipeline.store.generations import Generations, generation_number
 
 CHUNKER_REVISION = 1  # raise it when `stages.chunk` cuts differently
 
@@ -39,6 +44,7 @@ class Run:
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     now: datetime = field(default_factory=utc_now)
     full: bool = False  # trusts no file date and no mark, and reads the whole index back
+    settling: Settling | None = None  # of a run that nobody started by hand
     progress: Progress = no_progress
     work: Counter[str] = field(default_factory=Counter)
     scans: dict[str, Any] = field(default_factory=dict)  # by source: what its plan has listed, for capture to use
@@ -61,7 +67,9 @@ class Run:
         generations = self.generations(collection)
         name = self.engine(collection).active()
         self.store.news.notice(collection, name)
-        if (release := generations.last_published()) and release.generation > (name or ""):
+        if (release := generations.last_published()) and generation_number(release.generation) > generation_number(
+            name
+        ):
             name = release.generation
         try:
             return generations.get(name) if name else None
@@ -88,7 +96,26 @@ class Run:
             max_tokens=max_tokens,
             model=card,
             index=self.engine(collection).contract,
+            denied=self.denied(collection),
         )
+
+    def denied(self, collection: str) -> tuple[str, ...]:
+        """Our readers refuse those who are revoked everywhere. For other clients of an alias, each row denies them."""
+        if self.settings.index == "embedded":
+            return ()
+        return tuple(
+            sorted(Revocations(self.store.decisions[collection].current(pl.col("kind") == "revoke")).everywhere)
+        )
+
+    def under_todays_engine(self, collection: str, contracts: Contracts) -> Contracts:
+        return replace(contracts, index=self.engine(collection).contract, denied=self.denied(collection))
+
+    def check_files(self, collection: str) -> dict[str, str]:
+        """The digest of each file that the gates read."""
+        own = self.settings.collections[collection]
+        named = {"gold": own.gold, "expectations": own.gates.expectations, "synonyms": own.search.synonyms}
+        files = {key: self.settings.resolve(name) for key, name in named.items() if name}
+        return {key: ids.bytes_digest(file.read_bytes()) if file.is_file() else "" for key, file in files.items()}
 
     def prepared_contracts(self, collection: str) -> Contracts:
         self.encoder()

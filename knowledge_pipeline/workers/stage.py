@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, TypedDict
 
-from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.clock import is_in_future, utc_now
 from knowledge_pipeline.model.records import Mark, Record
 from knowledge_pipeline.store.table import Partition
 from knowledge_pipeline.workers.run import Run
@@ -41,6 +41,7 @@ class Done(NamedTuple):
     rows: int = 0
     due_at: datetime | None = None
     generation: str | None = None
+    finished: bool = True  # if not, it is not marked, and goes on once the stages before it have run again
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,10 @@ class Stage:
             mark, inputs = self.mark(run, partition), self.inputs(run, partition)
             if inputs is None or not _behind(run, mark, inputs):
                 return 0
-            since = mark.cursors if mark and mark.contract == inputs.contract and not run.full else {}
+            since = mark.cursors if mark and mark.contract == inputs.contract and not _is_void(run, mark) else {}
             done = self.work(run, partition, Window(since, inputs.cursors))
+            if not done.finished:
+                return done.rows
             finished = Mark(
                 stage=self.name,
                 partition=partition,
@@ -87,8 +90,13 @@ class Stage:
         return run.settings.collections[partition].tenant if self.by_collection else run.settings.tenant_of(partition)
 
 
+def _is_void(run: Run, mark: Mark) -> bool:
+    """What was worked out under a clock that ran ahead is worked out again."""
+    return run.full or is_in_future(mark.at, utc_now())
+
+
 def _behind(run: Run, mark: Mark | None, inputs: Inputs) -> bool:
-    if run.full or mark is None:
+    if mark is None or _is_void(run, mark):
         return True
     return (mark.contract, mark.cursors) != inputs or (mark.due_at is not None and mark.due_at <= run.now)
 

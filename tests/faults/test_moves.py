@@ -145,7 +145,7 @@ def test_the_copy_of_a_git_remote_needs_no_person_after_a_killed_fetch_and_goes_
     corpus.add()
     commit()
     assert "4 added" in kp(local, "sync")
-    kp(local, "purge", min(corpus.texts))
+    assert "remains in the history" in kp(local, "purge", min(corpus.texts), status=1)
     assert not copy.exists()
     del corpus.texts[min(corpus.texts)]
     kp(local, "sync")

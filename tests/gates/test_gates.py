@@ -67,8 +67,8 @@ def test_completeness_blocks_a_wave_of_quarantines_until_approved(synced):
     assert synced.search("tantalum")
 
 
-def test_structure_blocks_garbled_text(synced):
-    synced.write("scan.txt", "\ufffd\ufffd\ufffd r\ufffdport \ufffd\ufffd\ufffd\ufffd " * 5)
+def test_an_override_of_structure_lasts(synced):
+    synced.block("scan.txt")
     assert_blocked_by(synced, "structure", "scan.txt")
     synced.approve()
     synced.sync()

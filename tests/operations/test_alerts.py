@@ -9,8 +9,6 @@ from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.operations.alerts import conditions
 from tests.project import TRAVEL, ingest
 
-GARBLED = "\ufffd\ufffd\ufffd r\ufffdport " * 9
-
 
 @pytest.fixture
 def webhook(monkeypatch):
@@ -35,7 +33,7 @@ def webhook(monkeypatch):
 
 def test_one_webhook_when_trouble_starts_and_one_when_it_ends(synced, webhook):
     synced.kp("status", "--check")
-    synced.write("scan.txt", GARBLED)
+    synced.block("scan.txt")
     webhook.status = 503
     synced.sync()
     webhook.status = 200

@@ -8,6 +8,7 @@ from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import ReleaseRefused
 from knowledge_pipeline.operations import purge as purges
 from knowledge_pipeline.operations.alerts import conditions
+from knowledge_pipeline.operations.decisions import approve
 from knowledge_pipeline.operations.legal_holds import legal_hold
 from knowledge_pipeline.operations.maintenance import maintain
 from knowledge_pipeline.operations.rollback import rollback
@@ -108,6 +109,9 @@ def test_retention_purges_old_tombstones_but_not_under_legal_hold(synced):
     maintain(synced.run(now=utc_now() + timedelta(days=29)), nightly=True)
     assert holders(synced)
     maintain(synced.run(now=utc_now() + timedelta(days=31)), nightly=True)
+    assert holders(synced)  # nothing has run for a month, so the clock may have jumped
+    approve(later := synced.run(now=utc_now() + timedelta(days=31)), "main", (), ["retention"], "")
+    maintain(later, nightly=True)
     assert holders(synced) == []
 
     synced.write("secret.md", SECRET)

@@ -8,8 +8,9 @@ from knowledge_pipeline.model.access import held_by
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import NotFound, PipelineError
 from knowledge_pipeline.operations.revoke import revoke
-from knowledge_pipeline.search.documents import DocumentHistory
+from knowledge_pipeline.search.citations import readable_versions
 from knowledge_pipeline.search.lines import keep_only
+from knowledge_pipeline.store.registry import Registry
 from tests.project import Project, ingest
 
 SOON = (utc_now() + timedelta(days=30)).isoformat()
@@ -64,8 +65,9 @@ def test_those_who_kept_their_access_throughout_still_open_the_old_version(aged)
 def test_a_version_that_was_replaced_before_its_date_never_opens(aged):
     project, hits = aged
     later = utc_now() + timedelta(days=60)
-    history = DocumentHistory(project.run().store, "main", hits["embargoed"].document_id, held_by([]), later)
-    assert [version.metadata.valid_from for version in history.describe().versions] == [None, None]
+    registry = Registry.newest(project.run().store, "main", later)
+    versions = readable_versions(registry, hits["embargoed"].document_id, held_by([]))  # released or not
+    assert [entry.version.metadata.valid_from for entry in versions] == [None, None]
 
 
 @pytest.mark.parametrize("citation", ["", ".", "rep_0", "\ud800", "rep_0.chk_0.x"])

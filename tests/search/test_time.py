@@ -3,12 +3,12 @@
 from datetime import UTC, datetime, timedelta
 from itertools import chain, permutations
 
+import time_machine
+
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.operations.relate import relate
 from knowledge_pipeline.operations.rollback import rollback
 from tests.project import MODES, TRAVEL
-
-GARBLED = "\ufffd\ufffd\ufffd r\ufffdport " * 9
 
 
 def texts(project, query, *principals, **options):
@@ -49,14 +49,15 @@ def test_a_future_version_takes_over_when_its_date_comes(synced):
     synced.sidecar("travel.md", valid_from=tomorrow.isoformat())
     synced.sync()
     assert "thirty" in texts(synced, "receipts")[0]
-    assert synced.sync(now=tomorrow).work == {"parsed": 0, "embedded": 0}
-    assert "sixty" in texts(synced, "receipts")[0]
+    with time_machine.travel(tomorrow):
+        assert synced.sync(now=tomorrow).work == {"parsed": 0, "embedded": 0}
+        assert "sixty" in texts(synced, "receipts")[0]
 
 
 def test_an_expired_document_leaves_while_releases_are_blocked(synced, monkeypatch):
     tomorrow = utc_now() + timedelta(days=1)
     synced.sidecar("travel.md", valid_to=tomorrow.isoformat())
-    synced.write("scan.txt", GARBLED)
+    synced.block("scan.txt")
     assert synced.sync().status["main"].blocked
     assert synced.search("receipts")
 

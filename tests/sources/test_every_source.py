@@ -239,10 +239,10 @@ def test_a_sidecar_that_is_written_while_a_folder_is_listed_comes_with_its_file(
     source, describe = attached(Folder, tmp_path, request), FolderSource._describe
     source.put("plans/plan.txt", prose(0))
 
-    def change_and_then_describe(self, entry, prefix):
+    def change_and_then_describe(self, entry, *rest):
         if entry.name == "plan.txt":
             restrict_and_rewrite(source, "plans/plan.metadata.json")
-        return describe(self, entry, prefix)
+        return describe(self, entry, *rest)
 
     with patch.object(FolderSource, "_describe", change_and_then_describe):
         identify(source)

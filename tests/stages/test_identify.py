@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from knowledge_pipeline.operations.decisions import decision, lifted
+from knowledge_pipeline.operations.deciding import decision, lifted
 from knowledge_pipeline.operations.relate import relate
 from knowledge_pipeline.stages.identify import edited, rules_without_match
 from knowledge_pipeline.store.catalog import blob_key

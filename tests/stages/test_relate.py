@@ -89,7 +89,7 @@ def test_a_rename_or_an_access_change_compares_nothing_and_imports_nothing(proje
         "import sys; from knowledge_pipeline.cli.options import open_run\n"
         "from knowledge_pipeline.stages.relate.stage import RELATE\n"
         f"assert RELATE.run(open_run({str(project.config)!r}), 'main')\n"
-        "assert not [name for name in sys.modules if name.endswith(('datasketch', 'scipy', 'relate.shingles'))]"
+        "assert not [name for name in sys.modules if name.endswith(('datasketch', 'scipy', 'relate.overlap'))]"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
     assert listed(project) == {("c.md d.md", "near", "KEEP_SEPARATE")}

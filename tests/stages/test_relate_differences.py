@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.relations import Signature
+from knowledge_pipeline.similarity.lookup import Signatures
+from knowledge_pipeline.similarity.shingles import Text, sign
 from knowledge_pipeline.stages.relate import translations
 from knowledge_pipeline.stages.relate.alignment import changes
 from knowledge_pipeline.stages.relate.differences import between_languages, between_part_and_whole, between_versions
-from knowledge_pipeline.stages.relate.lookup import Signatures
-from knowledge_pipeline.stages.relate.shingles import Text, sign
 from knowledge_pipeline.store.frames import to_frame
 
 BEFORE, AFTER = "This page is for the night shift.\n\n", "\n\nAsk your supervisor about anything else."
@@ -110,7 +110,7 @@ def test_signatures_are_a_storage_format():
 
 def test_signing_loads_no_scipy_and_leaves_datasketch_usable():
     script = (
-        "import sys; from knowledge_pipeline.stages.relate.shingles import sign\n"
+        "import sys; from knowledge_pipeline.similarity.shingles import sign\n"
         "sign(('', 'close the valve')); assert 'scipy' not in sys.modules\n"
         "from datasketch import MinHashLSH"
     )

@@ -11,7 +11,7 @@ from knowledge_pipeline.engines.terms import row_terms
 from knowledge_pipeline.model.rows import TERM_FIELDS, TIME_FIELDS, Batch, Filter, IndexMeta, Period, Terms
 from knowledge_pipeline.model.spread import Spread
 
-REVISION = 1  # raise it when the mappings change
+REVISION = 2  # raise it when the mappings change
 VECTOR = "vector"
 MAX_TERMS = 65_536  # in one `terms` query
 MAX_RESULTS = 10_000  # of one search
@@ -24,6 +24,7 @@ def mappings(dimensions: int, store_id: str) -> dict[str, Any]:
         **{name: {"type": "keyword"} for name in (*TERM_FIELDS, "path", "document_version_id")},
         **{name: {"type": "keyword", "ignore_above": 8191} for name in _FREE_TERMS},
         **{name: {"type": "date"} for name in TIME_FIELDS},
+        "deny": {"type": "keyword", "normalizer": "lowercase"},  # for clients that send a name as it is spelt
         "ordinal": {"type": "integer"},
         "metadata": {"type": "object", "enabled": False},  # its custom field names are users' text
         **analysis.TEXT_FIELDS,

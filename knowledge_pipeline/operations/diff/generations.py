@@ -11,6 +11,7 @@ from knowledge_pipeline.model.errors import UsageError
 from knowledge_pipeline.model.releases import Entry, Generation
 from knowledge_pipeline.operations.diff.settings import Setting, differences
 from knowledge_pipeline.stages.index.stage import candidate
+from knowledge_pipeline.store.generations import generation_number
 from knowledge_pipeline.workers.run import Run
 
 
@@ -85,7 +86,11 @@ def _two_generations(run: Run, collection: str, names: list[str]) -> tuple[Gener
         raise UsageError(f"{collection} has no release yet. Run `kp sync`.")
     if other := named[0] if named else candidate(run, collection):
         return (other, active) if named and other.seq < active.seq else (active, other)
-    if not (earlier := [name for name in generations.published() if name < active.generation]):
+    if not (
+        earlier := [
+            name for name in generations.published() if generation_number(name) < generation_number(active.generation)
+        ]
+    ):
         raise UsageError(f"{active.generation} is the first release of {collection}: there is none to compare it with.")
     return generations.get(earlier[-1]), active
 

@@ -39,7 +39,9 @@ class FilesWithEvents(Streamed):
             if part.problems:
                 return None
             prefix = unicodedata.normalize("NFC", f"{folder}/")
-            objects |= {prefix + item.path: replace(item, path=prefix + item.path) for item in part.objects}
+            objects |= {
+                prefix + item.path: replace(item, path=prefix + item.path, spelled=None) for item in part.objects
+            }
         if any(unicodedata.normalize("NFC", path) not in objects for path in named):
             return None
         return self._with_facts(Listing([*objects.values()]), set(objects), set()), set()

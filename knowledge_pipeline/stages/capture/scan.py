@@ -1,16 +1,19 @@
 """Compares a source's listing with its last snapshots, to tell what capture must read."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import polars as pl
 
 from knowledge_pipeline.model import ids
-from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.clock import is_in_future, utc_now
 from knowledge_pipeline.model.errors import SourceError
 from knowledge_pipeline.model.formats import parser_contracts
-from knowledge_pipeline.model.records import Mark
+from knowledge_pipeline.model.records import PURGED, Mark
 from knowledge_pipeline.sources.base import Listing, Source, SourceObject
+from knowledge_pipeline.sources.exclusions import Exclusions
 from knowledge_pipeline.sources.inbox.stream import Streamed
 from knowledge_pipeline.sources.select import open_source
 from knowledge_pipeline.sources.sorting import Listed, sort_out
@@ -19,7 +22,6 @@ from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 
 NAME = "capture"
-PURGED = "purged"
 DELETED = "the source says that it was deleted"
 _SCAN_HOLDS_FOR = timedelta(seconds=10)
 _RETRY_UNREADABLE_AFTER = timedelta(minutes=1)
@@ -52,6 +54,7 @@ class _Known(NamedTuple):
     format: str | None
     reason: str | None
     raw_digest: str | None
+    size: int
     observed_at: datetime
 
 
@@ -77,7 +80,8 @@ def scan(run: Run, name: str) -> Scan:
     settings, max_mb, against = run.settings.sources[name], run.settings.parsing.max_file_mb, _state(run, name)
     source, purges = open_source(run.store, name), Purges(run, name)
     last = run.store.mark(run.settings.tenant_of(name), NAME, name)
-    contract = ids.record_digest((settings, max_mb, sorted(parser_contracts()), purges.revision))
+    last = None if last and is_in_future(last.at, utc_now()) else last
+    contract = ids.settings_digest(settings, max_mb, sorted(parser_contracts()), purges.revision)
     snapshots = run.store.snapshots[run.store.place_of(name)]
     intact = last is not None and (last.contract, last.cursors["snapshots"]) == (contract, snapshots.head())
     listing, within = _list(run, name, source, last if intact else None)
@@ -86,9 +90,12 @@ def scan(run: Run, name: str) -> Scan:
     known = {path: _Known(*rest) for path, *rest in rows.iter_rows()}
 
     marker, unfinished = _completion(settings.completion_marker, listing, known)
+    sorted_out = list(sort_out(listing.objects, settings, Exclusions(run.settings, name)))
+    sorted_out.extend(list(_in_skipped_folders(sorted_out, known)))
+    captured = {path: row for path, row in known.items() if row.state == "present"} if run.settling else {}
     changed = [
         listed
-        for listed in sort_out(listing.objects, settings, max_mb)
+        for listed in sorted_out
         if not _is_recorded(run, listed, known.pop(listed.item.path, None), purges)
         and listed.item.path != settings.completion_marker
     ]
@@ -101,6 +108,18 @@ def scan(run: Run, name: str) -> Scan:
         p for p, row in known.items() if (row.reason != DELETED if p in listing.deleted else row.state not in noted)
     ]
 
+    if run.settling:
+        # A new sidecar may take access away, so its file does not wait.
+        sizes = {each.item.path: old.size for each in changed if (old := captured.get(each.item.path))}
+        plain = [
+            each
+            for each in changed
+            if not (old := captured.get(each.item.path)) or each.is_described_as(old.source_revision)
+        ]
+        unsettled = run.settling.unsettled(name, plain, sizes, utc_now())
+        changed = [listed for listed in changed if listed.item.path not in unsettled]
+        if run.settling.may_be_moving(name, unsettled - sizes.keys(), utc_now()):
+            missing, marker = [], None
     due_at = run.now + timedelta(minutes=settings.list_every_minutes) if settings.list_every_minutes else None
     due_at = last.due_at if last and within is not None else due_at
     mark = Mark(stage=NAME, partition=name, contract=contract, due_at=due_at, problem=problem, at=run.now)
@@ -141,15 +160,24 @@ def _list(run: Run, name: str, source: Source, last: Mark | None) -> tuple[Listi
         return Listing([], (str(error),)), None
 
 
+def _in_skipped_folders(listed: list[Listed], known: dict[str, _Known]) -> Iterator[Listed]:
+    """A file that was captured before its folder was left out is excluded, not deleted."""
+    if skipped := {each.item.path: each.excluded for each in listed if each.item.path.endswith("/")}:
+        for path in known.keys() - {each.item.path for each in listed}:
+            reason = next(filter(None, (skipped.get(f"{folder}/") for folder in PurePosixPath(path).parents)), None)
+            if reason and known[path].state != "absent":
+                yield Listed(SourceObject(path=path, key="", revision=""), (), reason)
+
+
 def _is_recorded(run: Run, listed: Listed, known: _Known | None, purges: Purges) -> bool:
     if known is None:
         return False
     if listed.excluded:
-        return (known.state, known.reason) == ("excluded", listed.excluded)
+        return (known.state, known.reason, known.source_revision) == ("excluded", listed.excluded, listed.revision)
     if purges.cover(listed.item.path, known.raw_digest):
         settled = known.reason == PURGED
     elif known.reason and known.state in ("present", "unreadable"):
-        settled = run.now - known.observed_at < _RETRY_UNREADABLE_AFTER
+        settled = abs(run.now - known.observed_at) < _RETRY_UNREADABLE_AFTER
     else:
         settled = known.state == "present"
     return settled and (known.source_revision, known.format) == (listed.revision, listed.format) and not run.full

@@ -1,19 +1,22 @@
 """Copies what a scan found changed into blobs, and records a snapshot of each such path."""
 
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import replace
 from functools import partial
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.clock import utc_now
 from knowledge_pipeline.model.errors import SourceError
-from knowledge_pipeline.model.records import Snapshot
+from knowledge_pipeline.model.records import PURGED, Signs, Snapshot
 from knowledge_pipeline.model.text import decode
-from knowledge_pipeline.sources.base import Source, SourceObject
+from knowledge_pipeline.sources.base import Source
 from knowledge_pipeline.sources.inbox.stream import Streamed
 from knowledge_pipeline.sources.select import is_distant
+from knowledge_pipeline.sources.settling import QUIET
 from knowledge_pipeline.sources.sorting import Listed
-from knowledge_pipeline.stages.capture.scan import DELETED, NAME, PURGED, Purges, Scan, planned_or_new_scan
+from knowledge_pipeline.stages.capture.scan import DELETED, NAME, Purges, Scan, planned_or_new_scan, scan
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.spread import overlapped
@@ -27,6 +30,9 @@ def capture(run: Run, name: str) -> int:
     run.store.create()
     with run.store.objects.lock(f"{NAME}-{name}"):
         found = planned_or_new_scan(run, name)
+        if run.settling and run.settling.patient and run.settling.waiting:
+            time.sleep(QUIET.total_seconds())
+            found = scan(run, name)
         if not found.pending:
             return 0
         snapshots = run.store.snapshots[run.store.place_of(name)]
@@ -81,7 +87,7 @@ def _observation(row: Snapshot) -> tuple[object, ...]:
 
 def _snapshot(run: Run, name: str, source: Source, purges: Purges, listed: Listed) -> Snapshot:
     item, now = listed.item, utc_now()
-    times = [time for part in (item, *listed.sidecars) if (time := part.event_time or part.modified_at)]
+    times = [moment for part in (item, *listed.sidecars) if (moment := part.event_time or part.modified_at)]
     bare = Snapshot(
         path=item.path,
         state="excluded",
@@ -95,15 +101,17 @@ def _snapshot(run: Run, name: str, source: Source, purges: Purges, listed: Liste
         observed_at=now,
         run_id=run.id,
     )
-    if listed.excluded:
+    if not listed.wanted:
         return bare
-    row = replace(bare, statement=listed.statement)
+    row = replace(bare, statement=listed.statement, signs=_signs(source, listed))
     try:
-        row = replace(row, sidecar=_sidecar_text(source, listed.sidecars))
+        row = replace(row, sidecar=_sidecar_text(source, listed))
     except SourceError as error:  # may pass, so the reason makes the next scan look again
-        row = replace(row, sidecar_error=str(error), reason="its sidecar cannot be read")
+        row = replace(row, sidecar_error=str(error), reason=row.reason or "its sidecar cannot be read")
     except ValueError as error:
         row = replace(row, sidecar_error=str(error))
+    if listed.excluded:
+        return row
     try:
         data = source.read(item)
     except SourceError as error:
@@ -115,9 +123,21 @@ def _snapshot(run: Run, name: str, source: Source, purges: Purges, listed: Liste
     )
 
 
-def _sidecar_text(source: Source, sidecars: tuple[SourceObject, ...]) -> str | None:
-    if not sidecars:
+def _signs(source: Source, listed: Listed) -> Signs | None:
+    if not (listed.signs and listed.misnamed):
+        return listed.signs
+    if listed.misnamed.size > _MAX_SIDECAR_BYTES:  # data of the same name
+        return replace(listed.signs, misnamed_sidecar=None)
+    with suppress(SourceError, ValueError):
+        return replace(listed.signs, misnamed_text=decode(source.read(listed.misnamed)))
+    return listed.signs
+
+
+def _sidecar_text(source: Source, listed: Listed) -> str | None:
+    if not (sidecars := listed.sidecars):
         return None
+    if listed.sidecar_error:
+        raise ValueError(listed.sidecar_error)
     if len(sidecars) > 1:
         raise ValueError(f"there are two: {' and '.join(sidecar.path for sidecar in sidecars)}")
     if sidecars[0].excluded or sidecars[0].size > _MAX_SIDECAR_BYTES:

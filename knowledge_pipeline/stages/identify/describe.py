@@ -9,11 +9,15 @@ from urllib.parse import quote
 from msgspec.structs import asdict, fields
 
 from knowledge_pipeline.model.access import Access
-from knowledge_pipeline.model.metadata import Metadata, Sidecar, read_sidecar, sidecar_of
+from knowledge_pipeline.model.metadata import Metadata, Sidecar, read_json, read_sidecar, sidecar_of
 from knowledge_pipeline.model.records import Snapshot, Statement
-from knowledge_pipeline.settings import Rule, SourceSettings, matches
+from knowledge_pipeline.model.text import normalize
+from knowledge_pipeline.settings import Rule, SourceSettings
 
 DEFAULT_ALLOW, SIDECAR, STATED = "default", "sidecar", "access from the source or an event"
+RULE = "rule "  # before its pattern
+SIDECAR_PARTS = {"allow": "sidecar's `allow`", "deny": "sidecar's `deny`"}
+UNUSABLE_SIDECAR = "unusable sidecar"  # any sound one takes its place
 
 
 class Description(NamedTuple):
@@ -22,6 +26,8 @@ class Description(NamedTuple):
     metadata: Metadata
     business_id: str | None
     problem: str | None = None  # why its access cannot be known
+    given: frozenset[str] = frozenset()  # the keys that its sidecar or an event gives
+    other_reading: Access | None = None  # if a rule such as `*.txt` may mean it, and neither reading is the narrower
 
 
 def describe(source: SourceSettings, snapshot: Snapshot, timezone: str) -> Description:
@@ -29,16 +35,25 @@ def describe(source: SourceSettings, snapshot: Snapshot, timezone: str) -> Descr
         own = _sidecar(source, snapshot, timezone)
         sidecar = _with_statement(own, snapshot.statement, timezone) if snapshot.statement else own
     except ValueError as error:
-        return Description(Access(), (SIDECAR,), Metadata(), None, str(error))
-    rules = [rule for rule in source.rules if matches(snapshot.path, [rule.match])]
+        meant = re.search(r"status\W+(draft|archived)", snapshot.sidecar or "", re.I)
+        metadata = Metadata(status="draft" if meant[1].lower() == "draft" else "archived") if meant else Metadata()
+        return Description(Access(), _meant_basis(snapshot.sidecar), metadata, None, str(error))
+    written = read_json(normalize(snapshot.sidecar)) if own and snapshot.sidecar else {}
+    # A blank is how a date is taken away. For the others it is what a tool writes when it knows nothing.
+    given_keys = frozenset(key for key, value in written.items() if value not in (None, "") or key.startswith("valid_"))
+    stated_keys = snapshot.statement.metadata.keys() if snapshot.statement else set()
+    rules, anywhere = source.rules_for(snapshot.path), source.rules_for(snapshot.path, any_depth=True)
     layers: list[Rule | Sidecar] = [*rules, *([sidecar] if sidecar else [])]
-    allows = [layer.allow for layer in layers if layer.allow is not None]
-    denies = [principal for layer in layers for principal in layer.deny]
+    access = deep = _access(source, rules, sidecar)
+    if anywhere != rules and (deep := _access(source, anywhere, sidecar)) != access and deep.is_within(access):
+        rules, access = anywhere, deep
+    explicit = sidecar and sidecar.allow is not None
     basis = [
-        *([] if allows else [DEFAULT_ALLOW]),
-        *(f"rule {rule.match}" for rule in rules if rule.allow is not None or rule.deny),
-        *([SIDECAR] if own and (own.allow is not None or own.deny) else []),
-        *([STATED] if snapshot.statement and snapshot.statement.metadata.keys() & {"allow", "deny"} else []),
+        *([] if explicit or any(rule.allow is not None for rule in rules) else [DEFAULT_ALLOW]),
+        *(RULE + rule.match for rule in rules if rule.allow is not None or rule.deny),
+        *([SIDECAR] if own and given_keys & SIDECAR_PARTS.keys() else []),
+        *(part for key, part in SIDECAR_PARTS.items() if key in given_keys),
+        *([STATED] if stated_keys & SIDECAR_PARTS.keys() else []),
     ]
     values: dict[str, Any] = {}
     business_id = None
@@ -51,8 +66,30 @@ def describe(source: SourceSettings, snapshot: Snapshot, timezone: str) -> Descr
         given["tags"] = tuple(dict.fromkeys((*values.get("tags", ()), *layer.tags)))
         given["fields"] = {**values.get("fields", {}), **layer.fields}
         values |= given
-    access = Access.of(allows[-1] if allows else source.allow, (*source.deny, *denies))
-    return Description(access, tuple(basis), Metadata(**values), (sidecar and sidecar.id) or business_id)
+    # A class protects its documents, so here too the pattern is read as meaning every folder.
+    values.setdefault("business_class", next(filter(None, (rule.business_class for rule in anywhere[::-1])), None))
+    return Description(
+        access,
+        tuple(basis),
+        Metadata(**values),
+        (sidecar and sidecar.id) or business_id,
+        given=given_keys.union(stated_keys),
+        other_reading=None if access.is_within(deep) else deep,
+    )
+
+
+def _access(source: SourceSettings, rules: list[Rule], sidecar: Sidecar | None) -> Access:
+    access = source.access_under(rules)
+    if not sidecar:
+        return access
+    return Access.of(access.allow if sidecar.allow is None else sidecar.allow, access.deny + sidecar.deny)
+
+
+def _meant_basis(text: str | None) -> tuple[str, ...]:
+    """What a sidecar that cannot be used seems to have said. Mending it must not drop that."""
+    if text is None:
+        return ()
+    return UNUSABLE_SIDECAR, *(part for key, part in SIDECAR_PARTS.items() if f'"{key}"' in text)
 
 
 def _sidecar(source: SourceSettings, snapshot: Snapshot, timezone: str) -> Sidecar | None:

@@ -78,6 +78,11 @@ def are_distinct(old: Text, new: Text) -> bool:
     return any(sign(old, new) for sign in signs)
 
 
+def are_numbered_apart(a: Profile, b: Profile) -> bool:
+    """Whether they are two of a series, by the numbers in their titles or by their codes."""
+    return any(sign(Text("", a), Text("", b)) for sign in (_numbered_apart, _code_exchanged))
+
+
 def _translated(old: Text, new: Text) -> bool:
     a, b = old.profile, new.profile
     enough = min(len(a.prose), len(b.prose)) >= _ENOUGH_PROSE

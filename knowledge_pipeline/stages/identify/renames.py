@@ -8,7 +8,7 @@ from typing import NamedTuple
 from knowledge_pipeline.model.records import Registration
 from knowledge_pipeline.stages.identify.edited import MOVED, RELATED, RETURNED, Profiles, clear_pairs, similar_pairs
 from knowledge_pipeline.stages.identify.likeness import Text, are_distinct, name_of, overlap
-from knowledge_pipeline.stages.identify.register import Observed
+from knowledge_pipeline.stages.identify.observed import Observed
 
 
 class Match(NamedTuple):

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from knowledge_pipeline.settings import matches
+from knowledge_pipeline.model.globs import covers
 from knowledge_pipeline.workers.run import Run
 
 
@@ -12,4 +12,4 @@ def rules_without_match(run: Run, source: str) -> list[str]:
         return []
     snapshots = run.store.snapshots[run.store.place_of(source)].latest()
     paths = snapshots.filter(pl.col("state") != "absent").select("path").collect().to_series().to_list()
-    return [pattern for pattern in patterns if paths and not any(matches(path, [pattern]) for path in paths)]
+    return [pattern for pattern in patterns if paths and not any(covers(path, [pattern]) for path in paths)]

@@ -18,6 +18,7 @@ from knowledge_pipeline.model.releases import (
 )
 from knowledge_pipeline.model.rows import Batch, IndexMeta
 from knowledge_pipeline.store.content import Content
+from knowledge_pipeline.store.registry import Registry
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.spread import Cores
 
@@ -72,7 +73,7 @@ def build_generation(run: Run, collection: str, draft: Draft) -> Generation:
         whole=base is None,
         documents=(base.documents if base else 0) - len(replaced) + len(entries),
         chunks=(base.chunks if base else 0) - sum(row.chunks for row in replaced.values()) + sum(added.values()),
-        manifest=_manifest(run, draft),
+        manifest=_manifest(run, collection, draft),
         created_at=utc_now(),
         run_id=run.id,
     )
@@ -90,7 +91,8 @@ def build_generation(run: Run, collection: str, draft: Draft) -> Generation:
     return generation
 
 
-def _manifest(run: Run, draft: Draft) -> Manifest:
+def _manifest(run: Run, collection: str, draft: Draft) -> Manifest:
+    judged = draft.parent if draft.kind != "content" else None
     return Manifest(
         contracts=draft.contracts,
         content=draft.content,
@@ -98,6 +100,8 @@ def _manifest(run: Run, draft: Draft) -> Manifest:
         parsers=parser_contracts(),
         tables={table.name: table.version() for table in run.store.tables},
         packages=_package_versions(),
+        next_turn=Registry(run.store, collection, draft.content).next_turn(),
+        checked_with=judged.manifest.checked_with if judged else run.check_files(collection),
     )
 
 

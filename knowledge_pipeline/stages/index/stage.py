@@ -7,17 +7,18 @@ import polars as pl
 from knowledge_pipeline.engines.base import IndexGone
 from knowledge_pipeline.engines.readback import mismatches
 from knowledge_pipeline.model import ids
-from knowledge_pipeline.model.force import restricted
+from knowledge_pipeline.model.force import marked, restricted
 from knowledge_pipeline.model.releases import Cursor, Entry, Generation
 from knowledge_pipeline.stages.index.build import Draft, build_generation
 from knowledge_pipeline.store.content import Content
 from knowledge_pipeline.store.registry import Registry
+from knowledge_pipeline.store.released import SOURCE_CURSOR
 from knowledge_pipeline.store.restrictions import may_differ
 from knowledge_pipeline.store.table import among
 from knowledge_pipeline.workers.run import Run
 from knowledge_pipeline.workers.stage import Done, Inputs, Stage, Window
 
-_SOURCE = "source:"
+_REVISION = 2  # raise it when the same registry and decisions give other entries
 
 
 def candidate(run: Run, collection: str) -> Generation | None:
@@ -26,6 +27,11 @@ def candidate(run: Run, collection: str) -> Generation | None:
     if not (mark and mark.generation):
         return None
     generation, active = run.generations(collection).get(mark.generation), run.active(collection)
+    # Its index may hold a text that has been purged since, and its record no longer says so.
+    if run.store.decisions[collection].current(
+        pl.col("kind") == "purge", after=generation.manifest.restrictions.decisions
+    ):
+        return None
     return generation if generation.based_on == (active.release if active else None) else None
 
 
@@ -36,7 +42,7 @@ def built_through(run: Run, collection: str) -> dict[str, int]:
 
 
 def _sources(cursors: Mapping[str, int]) -> dict[str, int]:
-    return {name.removeprefix(_SOURCE): seq for name, seq in cursors.items() if name.startswith(_SOURCE)}
+    return {name.removeprefix(SOURCE_CURSOR): seq for name, seq in cursors.items() if name.startswith(SOURCE_CURSOR)}
 
 
 def _inputs(run: Run, collection: str) -> Inputs | None:
@@ -47,12 +53,12 @@ def _inputs(run: Run, collection: str) -> Inputs | None:
         embedded = run.store.mark(contracts.tenant, "embed", source)
         if embedded and embedded.contract != contracts.embedded:
             return None  # rows of two models or chunkers must not be mixed
-        cursors[_SOURCE + source] = embedded.cursors["versions"] if embedded else 0
+        cursors[SOURCE_CURSOR + source] = embedded.cursors["versions"] if embedded else 0
     # These make a new candidate worth building although the tables say nothing new.
     generations = run.generations(collection)
     rollback = generations.newest(pl.col("kind") == "rollback")
     cursors |= {"rollback": rollback.seq if rollback else 0, "bad_clone": _last_bad_clone(run, collection)}
-    return Inputs(ids.record_digest(contracts), cursors)
+    return Inputs(ids.settings_digest(_REVISION, contracts, run.check_files(collection)), cursors)
 
 
 def _last_bad_clone(run: Run, collection: str) -> int:
@@ -71,7 +77,7 @@ def _work(run: Run, collection: str, window: Window) -> Done:
     afresh = window.until["bad_clone"] > (mark.cursors["bad_clone"] if mark else 0)
     afresh = afresh or bool(run.full and active and same_contracts and not _is_intact(run, collection, active))
     touched = None
-    if active and same_contracts and not run.full:
+    if active and same_contracts and window.since:
         # Against the newest rows: the active generation may hold restrictions from beyond this snapshot.
         touched = may_differ(
             generations, active, Registry.newest(run.store, collection, run.now), active.manifest.content
@@ -82,10 +88,13 @@ def _work(run: Run, collection: str, window: Window) -> Done:
     served, unclear = registry.served(touched)
     wanted = {**dict.fromkeys(held), **served}
     for document_id, rows in registry.documents(unclear.keys() & held.keys()).items():
-        wanted[document_id] = restricted(held[document_id], rows, registry.revocations, run.now)
+        kept = restricted(held[document_id], rows, registry.revocations, run.now)
+        wanted[document_id] = kept and marked(kept, rows, run.now)
     updates = {key: entry for key, entry in wanted.items() if entry != held.get(key)}
+    checks = run.check_files(collection)
     nothing_yet = not active and not any(sources.values())
     same_rows = same_contracts and not updates and not afresh
+    same_rows = same_rows and active is not None and active.manifest.checked_with == checks
     if nothing_yet or (active and same_rows and _same_quarantine(run, collection, active, registry)):
         return Done(due_at=registry.next_turn())
     draft = Draft("content", active, updates, contracts, registry.cursor, registry.cursor, afresh=afresh)

@@ -7,7 +7,7 @@ import polars as pl
 
 from knowledge_pipeline.model import ids
 from knowledge_pipeline.model.canonical import Parsed, language_of
-from knowledge_pipeline.model.clock import utc_now
+from knowledge_pipeline.model.clock import is_in_future, utc_now
 from knowledge_pipeline.model.errors import ParseError
 from knowledge_pipeline.model.formats import notice_ocr_data, parser_contracts
 from knowledge_pipeline.model.parses import CanonicalDocument, ParseFailure
@@ -56,7 +56,8 @@ def _work(run: Run, source: str, window: Window) -> Done:
 
     def is_due(failure: ParseFailure) -> bool:
         retried = failure.parse_key in asked and asked[failure.parse_key] > failure.failed_at
-        return retried or (failure.retry_at is not None and failure.retry_at <= run.now)
+        waited = failure.retry_at is not None and failure.retry_at <= run.now
+        return retried or waited or is_in_future(failure.failed_at, utc_now())
 
     due = {key: row for key, row in wanted.items() if key not in failures or is_due(failures[key])}
     earlier = {key: failures.pop(key) for key in due if key in failures}

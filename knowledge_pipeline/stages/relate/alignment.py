@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knowledge_pipeline.stages.relate.shingles import Text
+from knowledge_pipeline.similarity.shingles import Text
 
 _LARGEST_GAP = 40_000  # tokens on one side times tokens on the other; a larger gap counts as one change
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knowledge_pipeline.model.relations import Evidence, Match
+from knowledge_pipeline.similarity.shingles import Hashes, Text
 from knowledge_pipeline.stages.relate.differences import between_part_and_whole, between_versions
-from knowledge_pipeline.stages.relate.shingles import Hashes, Text
 
 NEAR, CONTAINED = 0.6, 0.8
 PART_AT_MOST = 0.7  # of the whole's length; a longer one is a version of it

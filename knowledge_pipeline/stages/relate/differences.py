@@ -6,9 +6,9 @@ from itertools import islice, takewhile
 from typing import get_args
 
 from knowledge_pipeline.model.relations import TextDifference
+from knowledge_pipeline.similarity.shingles import Text
 from knowledge_pipeline.stages.relate import vocabulary
 from knowledge_pipeline.stages.relate.alignment import Change, changes
-from knowledge_pipeline.stages.relate.shingles import Text
 from knowledge_pipeline.stages.relate.vocabulary import CODE, FILLERS, NEGATION, NEGATIVE_PREFIXES, NUMBER, PARTICLES
 
 _CONTEXT = 4  # tokens on each side, by which a changed syllable is seen as part of its word

@@ -65,7 +65,7 @@ class Documents:
         canonical = self.run.store.canonical[self.tenant]
         for group in by_size(self.entries(texts)):
             for row in canonical.read(canonical.having({entry.version.parse_key for entry in group})):
-                yield row.text_digest, "\n\n".join(element.text for element in row.elements)
+                yield row.text_digest, row.text
 
     @contextmanager
     def at_hand(self, texts: Iterable[str]) -> Iterator[Callable[[str], str]]:

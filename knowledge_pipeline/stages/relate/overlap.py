@@ -7,11 +7,11 @@ import numpy as np
 
 from knowledge_pipeline.model.relations import Match, Signature
 from knowledge_pipeline.model.spread import Spread, grouped
-from knowledge_pipeline.stages.relate import shingles
+from knowledge_pipeline.similarity import shingles
+from knowledge_pipeline.similarity.lookup import Neighbour, Signatures
+from knowledge_pipeline.similarity.shingles import BANDS, Hashes
 from knowledge_pipeline.stages.relate.comparison import CONTAINED, NEAR, PART_AT_MOST, Pairs, count_shared
 from knowledge_pipeline.stages.relate.documents import Documents
-from knowledge_pipeline.stages.relate.lookup import Neighbour, Signatures
-from knowledge_pipeline.stages.relate.shingles import BANDS, Hashes
 from knowledge_pipeline.stages.relate.signing import signed
 
 _ESTIMATE_MARGIN = 0.2  # how far below its threshold a signature's estimate may lie

@@ -10,9 +10,9 @@ import polars as pl
 from knowledge_pipeline.model.relations import Evidence, Match, Signature
 from knowledge_pipeline.model.releases import Contracts
 from knowledge_pipeline.model.rows import Vectors
+from knowledge_pipeline.similarity.lookup import Signatures
 from knowledge_pipeline.stages.relate.differences import between_languages
 from knowledge_pipeline.stages.relate.documents import Documents
-from knowledge_pipeline.stages.relate.lookup import Signatures
 from knowledge_pipeline.stages.relate.signing import signed
 from knowledge_pipeline.store.content import Content, by_size
 from knowledge_pipeline.store.table import among

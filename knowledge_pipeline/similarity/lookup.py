@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from knowledge_pipeline.stages.relate.shingles import Hashes
+from knowledge_pipeline.similarity.shingles import Hashes
 
 _SIEVE = np.uint32((1 << 20) - 1)
 _SIEVED_AT_ONCE = 512  # texts; their keys fit in the processor's cache
