@@ -55,7 +55,7 @@ def default_claims(tmp_path_factory, issuer):
         ({"groups": ["/top/hr"]}, set()),
         ({"groups": ["/top/hr/child"]}, set()),
     ],
-    ids=str,
+    ids=lambda value: str(sorted(value) if isinstance(value, set) else value),
 )
 def test_a_deny_catches_a_group_however_the_issuer_spells_it(default_claims, issuer, claims, readable):
     site, token = default_claims, issuer.token(**claims)
