@@ -37,7 +37,7 @@ def aged(tmp_path_factory):
     ingest(project.run())
     for name in ("replaced", "reopened", "embargoed"):
         project.write(f"{name}.md", f"# Rule\n\nA third and longer text of the {name} one.\n")
-        project.sidecar(f"{name}.md", id=name, allow=["everyone"])
+        project.sidecar(f"{name}.md", id=name, allow=["everyone"], valid_from=None)
     ingest(project.run())
     revoke(project.run(), "main", "revoked.md", None)
     return project, hits
