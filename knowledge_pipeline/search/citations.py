@@ -89,10 +89,10 @@ class Revisions:
         """Without `released`, versions that wait for a release are among them."""
         revocations, now = registry.revocations, registry.cursor.at
         histories = [] if revocations.bars(held) else _histories(registry, document_id)
-        entries = [entry for rows in histories for entry in past_entries(rows, revocations, now)]
-        if released:
-            shown = {key for rows in histories for key in released.representations(rows)}
-            entries = [entry for entry in entries if entry.version.representation_id in shown]
+        entries = []
+        for rows in histories:
+            past = past_entries(rows, revocations, now)
+            entries += released.within_release(past, rows) if released else past
         serving = registry.served([document_id])[0].get(document_id) if entries else None
         self._serving = _occurrence(serving) if serving else None
         if len(histories) > 1:

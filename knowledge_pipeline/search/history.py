@@ -89,7 +89,8 @@ class History:
         rows = defaultdict(list)
         for row in from_frame(Registration, today.history().sort("seq").collect()):
             rows[row.source_object_id].append(row)
-        readable = (entry for own in rows.values() for entry in past_entries(own, today.revocations, today.cursor.at))
+        pasts = ((past_entries(own, today.revocations, today.cursor.at), own) for own in rows.values())
+        readable = (entry for past, own in pasts for entry in released.within_release(past, own))
         access = {version_key(entry): entry.access for entry in readable}
         rows_ready = {key: released.rows(own) for key, own in rows.items()}
         timelines = {key: stretches(own, today.cursor.at) for key, own in rows_ready.items()}

@@ -1,12 +1,14 @@
 """Which versions have been released. Searches of the past and citations reach no others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import replace
 
 import polars as pl
 
+from knowledge_pipeline.model.access import OPEN
 from knowledge_pipeline.model.force import has_started
 from knowledge_pipeline.model.records import Registration
-from knowledge_pipeline.model.releases import Cursor
+from knowledge_pipeline.model.releases import Cursor, Entry
 from knowledge_pipeline.store.catalog import Store
 from knowledge_pipeline.store.generations import generation_number
 from knowledge_pipeline.store.table import among
@@ -28,6 +30,7 @@ class Released:
         self.cursor: Cursor | None = None
         self._served: set[str] = set()
         self._built: set[str] = set()
+        self._rolled_back = False
         if not (last := table.read(served.tail(1))):
             return
         self.cursor = last[0].manifest.content
@@ -38,6 +41,7 @@ class Released:
             self.cursor = Cursor(heads, self.cursor.decisions, self.cursor.at)
         contents = served.select("judged_as").unique().collect().to_series()
         newest = generation_number(last[0].judged_as)
+        self._rolled_back = any(generation_number(name) > newest for name in contents)
         kept = [name for name in contents if with_withdrawn or generation_number(name) <= newest]
         differences = table.scan().filter(among("generation", kept)).select("difference").collect().to_series()
         representation = pl.col("entry").str.extract(r'"representation_id":"(\w+)"')
@@ -52,6 +56,16 @@ class Released:
             started = (version for version in passed[-1].versions if has_started(version, self.cursor.at))
             found |= {version.representation_id for version in started} - self._built
         return found
+
+    def within_release(self, entries: Iterable[Entry], rows: Sequence[Registration]) -> list[Entry]:
+        """Those of one source object's entries that are released. Wider access waits for a release too."""
+        released, passed = self.representations(rows), self._passed(rows)
+        limit = passed[-1].access if passed and not self._rolled_back else OPEN  # a rollback has today's access
+        return [
+            replace(entry, access=entry.access.narrowed_to(limit))
+            for entry in entries
+            if entry.version.representation_id in released
+        ]
 
     def rows(self, rows: Sequence[Registration]) -> list[Registration]:
         """One source object's history, without the times at which it held a version that is not released."""

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.accidents.driver import HR, ONE_MORE_LINE, about, cases, rule
+from tests.accidents.driver import HR, ONE_MORE_LINE, PipelineError, about, cases, rule
 
 SECRET = about("zirconium", 20)
 
@@ -149,3 +149,16 @@ def test_pointers_in_place_of_documents_are_held(site):
         site.write(path, f"version https://git-lfs.github.com/spec/v1\noid sha256:{number:064x}\nsize {number}\n")
     site.sync_anyhow()
     site.assert_held("deletion", *paths)
+
+
+def test_wider_access_reaches_the_past_and_citations_with_its_release(site):
+    site.write("hr/deal.md", SECRET)
+    site.sync()
+    citation = site.hits("zirconium", HR)[0].citation
+    site.sidecar("hr/deal.md", allow=["everyone"])
+    site.sync("--no-publish")
+    assert not site.finds("zirconium", as_of="2999-01-01")
+    with pytest.raises(PipelineError):
+        site.open().cite(citation)
+    site.sync()
+    assert site.finds("zirconium", as_of="2999-01-01") and site.open().cite(citation)
