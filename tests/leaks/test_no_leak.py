@@ -5,7 +5,6 @@ KP_TEST_LEAK_SEEDS=17,40       these seeds, on both engines; `-k embedded` or `-
 KP_TEST_LEAK_MOVES=edit,copy   these moves alone
 
 The long form is a tenth faster with POLARS_MAX_THREADS=1 and TOKIO_WORKER_THREADS=1.
-The quick form starts no server, so it skips OpenSearch and the runs on two machines.
 """
 
 import gc
@@ -30,7 +29,7 @@ if given := os.environ.get("KP_TEST_LEAK_SEEDS"):
 elif runs := int(os.environ.get("KP_TEST_LEAK_RUNS", "0")):
     EMBEDDED, ON_OPENSEARCH = range(runs), range(max(1, runs // 20))
 else:
-    EMBEDDED, ON_OPENSEARCH = [0, 1, 2], []
+    EMBEDDED, ON_OPENSEARCH = [0, 1, 2, BLOCK - 1], [0]
 
 # Each line ends with a sync.
 SCRIPT = (
